@@ -26,6 +26,7 @@ LIBRARY_NAME = {
 }
 _DTYPE_OF_LIBRARY_NAME = {name: dtype for dtype, name in LIBRARY_NAME.items()}
 CPU, CUDA, ROCM = 1, 2, 10  # DLPack's device types
+_DLPACK_VERSION = (1, 1)  # the first with 8-bit floats
 _C_NAMES = {"longlong": "int64", "ulonglong": "uint64"}  # NumPy's second types of these sizes
 
 
@@ -288,7 +289,7 @@ def _export(culprit: object, tensor: Any, adopt: Callable[[Any], object] | None)
     try:
         stream = _stream_option(tensor)
         try:
-            return Exported(tensor.__dlpack__(max_version=(1, 0), **stream), adopt, tensor)
+            return Exported(tensor.__dlpack__(max_version=_DLPACK_VERSION, **stream), adopt, tensor)
         except TypeError:  # how the protocol has a producer from before DLPack 1 say so
             return Exported(tensor.__dlpack__(**stream), adopt, tensor)
     except Exception as error:

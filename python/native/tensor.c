@@ -209,6 +209,8 @@ static PyObject *export_view(PyObject *base, const DLTensor *view) {
     DLManagedTensor *managed = malloc(sizeof *managed + 2 * bytes);
     if (!managed) return PyErr_NoMemory();
     *managed = (DLManagedTensor){*view, Py_NewRef(base), delete_export};
+    for (int32_t i = 0; i < view->ndim; i++)
+        if (!view->shape[i]) managed->dl_tensor.data = NULL; /* as DLPack has an empty tensor's */
     managed->dl_tensor.shape = memcpy(managed + 1, view->shape, bytes);
     managed->dl_tensor.strides =
         memcpy(managed->dl_tensor.shape + view->ndim, view->strides, bytes);

@@ -46,14 +46,42 @@ static LLVMValueRef compare_with(const Emitter *emitter, LLVMIntPredicate predic
     return LLVMBuildICmp(emitter->builder, predicate, value, llvm_half_word(emitter, constant), "");
 }
 
+static LLVMValueRef ballot(const Emitter *emitter, LLVMValueRef condition) {
+    LLVMTypeRef word = emit_type(emitter, (IrType){IR_I64, 1});
+    return call_intrinsic(emitter, "llvm.amdgcn.ballot", &word, 1, &condition, 1);
+}
+
+static LLVMValueRef count_lanes(const Emitter *emitter, LLVMValueRef lanes) {
+    LLVMTypeRef word = LLVMTypeOf(lanes);
+    return emit_cast(emitter, LLVMTrunc, call_intrinsic(emitter, "llvm.ctpop", &word, 1, &lanes, 1),
+                     IR_I32);
+}
+
+/* A lane that has faulted may not get to its trap until the rest of its wave has ended, so they
+ * must not wait for it. The first of them arrives for all that are missing. */
+static LLVMValueRef arrivals_of_lane(const Emitter *emitter) {
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMValueRef present = ballot(emitter, llvm_integer(emit_type(emitter, (IrType){IR_I1, 1}), 1));
+    LLVMValueRef first =
+        emit_cast(emitter, LLVMTrunc, emit_trailing_zeros(emitter, present), IR_I32);
+    LLVMValueRef lane =
+        with_constant(emitter, LLVMAnd, emit_thread(emitter), (1 << WAVE_SHIFT) - 1);
+    LLVMValueRef missing = count_lanes(emitter, LLVMBuildNot(builder, present, ""));
+    return LLVMBuildSelect(builder, LLVMBuildICmp(builder, LLVMIntEQ, lane, first, ""),
+                           with_constant(emitter, LLVMAdd, missing, 1), llvm_half_word(emitter, 1),
+                           "");
+}
+
 /* The last to arrive clears the arrivals and starts the next round, which all wait to see. */
 static void numbered_barrier(const Emitter *emitter, uint32_t index, uint32_t threads) {
     LLVMValueRef place = counter(emitter, llvm_half_word(emitter, index));
     fence(emitter, LLVMAtomicOrderingRelease, BLOCK_SCOPE);
-    LLVMValueRef before = atomic_add(emitter, place, llvm_half_word(emitter, 1), BLOCK_SCOPE);
-    LLVMValueRef arrived = with_constant(emitter, LLVMAnd, before, (1 << ROUND_SHIFT) - 1);
+    LLVMValueRef own = arrivals_of_lane(emitter);
+    LLVMValueRef before = atomic_add(emitter, place, own, BLOCK_SCOPE);
+    LLVMValueRef arrived = with_constant(
+        emitter, LLVMAnd, LLVMBuildAdd(emitter->builder, before, own, ""), (1 << ROUND_SHIFT) - 1);
     LLVMBasicBlockRef after =
-        begin_when(emitter, compare_with(emitter, LLVMIntEQ, arrived, threads - 1));
+        begin_when(emitter, compare_with(emitter, LLVMIntEQ, arrived, threads));
     atomic_add(emitter, place, llvm_half_word(emitter, (1 << ROUND_SHIFT) - threads), BLOCK_SCOPE);
     end_when(emitter, after);
     /* The last thread must have done that before its wave goes round the loop. */
@@ -72,16 +100,8 @@ static void numbered_barrier(const Emitter *emitter, uint32_t index, uint32_t th
     fence(emitter, LLVMAtomicOrderingAcquire, BLOCK_SCOPE);
 }
 
-static LLVMValueRef ballot(const Emitter *emitter, LLVMValueRef condition) {
-    LLVMTypeRef word = emit_type(emitter, (IrType){IR_I64, 1});
-    return call_intrinsic(emitter, "llvm.amdgcn.ballot", &word, 1, &condition, 1);
-}
-
 static LLVMValueRef tally(const Emitter *emitter, LLVMValueRef condition) {
-    LLVMValueRef votes = ballot(emitter, condition);
-    LLVMTypeRef word = LLVMTypeOf(votes);
-    LLVMValueRef count = emit_cast(
-        emitter, LLVMTrunc, call_intrinsic(emitter, "llvm.ctpop", &word, 1, &votes, 1), IR_I32);
+    LLVMValueRef count = count_lanes(emitter, ballot(emitter, condition));
     uint32_t waves = ((emitter->kernel->threads - 1) >> WAVE_SHIFT) + 1;
     if (waves > 1) {
         LLVMValueRef wave = with_constant(emitter, LLVMLShr, emit_thread(emitter), WAVE_SHIFT);

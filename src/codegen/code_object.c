@@ -1,6 +1,9 @@
 /* Links an AMD code object. Ours refer to nothing outside, and their only relocations lead from
  * each kernel's descriptor to its code, so a general linker, which would double the library's size,
- * has little to do. The sections and segments are those that lld gives such an object. */
+ * has little to do. The sections and segments are those that lld gives such an object.
+ *
+ * It must not be stripped: HIP refuses one with no .strtab, and the HSA loader looks for kernels in
+ * .symtab. Here those two repeat the dynamic tables. */
 #include "codegen/device.h"
 
 #include <elf.h>
@@ -9,7 +12,20 @@
 enum { PAGE_BYTES = 4096, RELOCATION_RELATIVE_64 = 5 /* R_AMDGPU_REL64 */ };
 
 /* The output's sections, in order. */
-enum { NONE, NOTE, SYMBOLS, HASH, NAMES, DESCRIPTORS, TEXT, DYNAMIC, SECTION_NAMES, SECTION_COUNT };
+enum {
+    NONE,
+    NOTE,
+    SYMBOLS,
+    HASH,
+    NAMES,
+    DESCRIPTORS,
+    TEXT,
+    DYNAMIC,
+    STATIC_SYMBOLS,
+    STATIC_NAMES,
+    SECTION_NAMES,
+    SECTION_COUNT
+};
 enum { SEGMENT_COUNT = 6, DYNAMIC_ENTRIES = 6 };
 
 static const struct {
@@ -25,6 +41,8 @@ static const struct {
     [DESCRIPTORS] = {".rodata", SHT_PROGBITS, NONE, SHF_ALLOC, 64},
     [TEXT] = {".text", SHT_PROGBITS, NONE, SHF_ALLOC | SHF_EXECINSTR, 256},
     [DYNAMIC] = {".dynamic", SHT_DYNAMIC, NAMES, SHF_ALLOC | SHF_WRITE, 8, sizeof(Elf64_Dyn)},
+    [STATIC_SYMBOLS] = {".symtab", SHT_SYMTAB, STATIC_NAMES, 0, 8, sizeof(Elf64_Sym)},
+    [STATIC_NAMES] = {".strtab", SHT_STRTAB, NONE, 0, 1},
     [SECTION_NAMES] = {".shstrtab", SHT_STRTAB, NONE, 0, 1},
 };
 
@@ -69,14 +87,16 @@ static void read_input(Linker *linker) {
     linker->sources[NOTE] = input_named(linker, FORMS[NOTE].name);
     linker->sources[DESCRIPTORS] = input_named(linker, FORMS[DESCRIPTORS].name);
     linker->sources[TEXT] = input_named(linker, FORMS[TEXT].name);
-    linker->sources[NAMES] = &linker->inputs[linker->symbol_table->sh_link];
+    linker->sources[NAMES] = linker->sources[STATIC_NAMES] =
+        &linker->inputs[linker->symbol_table->sh_link];
 }
 
 /* ---- Layout ---- */
 
 static uint64_t size_of(const Linker *linker, int section, const Text *names) {
     switch (section) {
-    case SYMBOLS: return linker->symbol_count * sizeof(Elf64_Sym);
+    case SYMBOLS:
+    case STATIC_SYMBOLS: return linker->symbol_count * sizeof(Elf64_Sym);
     case HASH: return (3 + linker->symbol_count) * sizeof(Elf64_Word);
     case DYNAMIC: return DYNAMIC_ENTRIES * sizeof(Elf64_Dyn);
     case SECTION_NAMES: return names->length;
@@ -97,16 +117,17 @@ static uint64_t lay_out(Linker *linker, Text *names) {
         text_append_bytes(names, FORMS[i].name, strlen(FORMS[i].name) + 1);
         offset = rounded_up(offset, FORMS[i].alignment);
         if (i == TEXT || i == DYNAMIC) shift += PAGE_BYTES;
-        linker->sections[i] = (Elf64_Shdr){.sh_name = name,
-                                           .sh_type = FORMS[i].type,
-                                           .sh_flags = FORMS[i].flags,
-                                           .sh_addr = FORMS[i].flags ? offset + shift : 0,
-                                           .sh_offset = offset,
-                                           .sh_size = size_of(linker, i, names),
-                                           .sh_link = FORMS[i].link,
-                                           .sh_info = i == SYMBOLS, /* the first global one */
-                                           .sh_addralign = FORMS[i].alignment,
-                                           .sh_entsize = FORMS[i].entry_bytes};
+        linker->sections[i] =
+            (Elf64_Shdr){.sh_name = name,
+                         .sh_type = FORMS[i].type,
+                         .sh_flags = FORMS[i].flags,
+                         .sh_addr = FORMS[i].flags ? offset + shift : 0,
+                         .sh_offset = offset,
+                         .sh_size = size_of(linker, i, names),
+                         .sh_link = FORMS[i].link,
+                         .sh_info = i == SYMBOLS || i == STATIC_SYMBOLS, /* the first global one */
+                         .sh_addralign = FORMS[i].alignment,
+                         .sh_entsize = FORMS[i].entry_bytes};
         offset += linker->sections[i].sh_size;
     }
     return rounded_up(offset, _Alignof(Elf64_Shdr));
@@ -137,6 +158,7 @@ static void write_symbols(const Linker *linker) {
         symbols[i].st_shndx = (Elf64_Section)output_of(linker, symbol->st_shndx);
         chain[i] = i - 1;
     }
+    memcpy(place_of(linker, STATIC_SYMBOLS), symbols, linker->sections[SYMBOLS].sh_size);
 }
 
 static void relocate(const Linker *linker, const Elf64_Shdr *table) {

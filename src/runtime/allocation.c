@@ -85,15 +85,17 @@ static void fail_allocation(Context *context, void *data) {
                                      .help = "check the shape, or free some memory"});
 }
 
-static bool obtain(const Request *request, void **data, void **owner) {
+/* The error is set for any failure but MUNTIN_OUT_OF_MEMORY. */
+static muntin_status obtain(const Request *request, void **data, void **owner) {
     const muntin_launch_context *context = request->call->context;
     const Step *step = request->step;
-    if (context->allocate)
-        return context->allocate(context->user, step->dtype, (int32_t)step->b, request->extents,
-                                 data, owner);
-    if (request->call->plan->device)
+    if (!context->allocate && request->call->plan->device)
         return device_allocate(request->call, request->bytes, data, owner);
-    return allocate_by_default(request->bytes, step->detail, data, owner);
+    bool has_room = context->allocate
+                        ? context->allocate(context->user, step->dtype, (int32_t)step->b,
+                                            request->extents, data, owner)
+                        : allocate_by_default(request->bytes, step->detail, data, owner);
+    return has_room ? MUNTIN_OK : MUNTIN_OUT_OF_MEMORY;
 }
 
 muntin_status allocation_make(Call *call, const Step *step, const int64_t *extents) {
@@ -105,7 +107,9 @@ muntin_status allocation_make(Call *call, const Step *step, const int64_t *exten
     for (uint32_t i = 0; i < step->b; i++) bytes *= extents[i];
     void *data = NULL, *owner = NULL;
     Request request = {call, step, extents, bytes};
-    if (!obtain(&request, &data, &owner)) return report(call->error, fail_allocation, &request);
+    muntin_status status = obtain(&request, &data, &owner);
+    if (status == MUNTIN_OUT_OF_MEMORY) return report(call->error, fail_allocation, &request);
+    if (status) return status;
     call->slots[step->result + TENSOR_ADDRESS].pointer = data;
     record(call, &call->slots[step->result], owner);
     bool zeroed = step->detail;

@@ -577,6 +577,8 @@ def test_c_allocates_from_the_drivers_pool_in_the_streams_order(gpu, streams):
     assert (
         b"out of memory for the 400 bytes" in (ctypes.c_char * 1024).in_dll(client, "failure").raw
     )
+    gpu.broken.add(1)
+    assert call(100) == 3  # MUNTIN_LAUNCH_ERROR, since memory is not what it lacks
 
 
 @on(("Cuda", "sm_90", "sm_86", "sm_75"), HIP)
@@ -614,6 +616,7 @@ def test_an_export_runs_the_best_target_of_each_device(gpu, streams):
 def test_an_export_in_format_1(gpu, streams):
     with tempfile.TemporaryDirectory() as folder:
         add = Linked(FROZEN, "add", folder)
+    gpu.takes_stripped_code = True  # unlike HIP; this export was made with no .symtab
     x, y = numbers(gpu), numbers(gpu)
     add(x.record.view, y.record.view, 1)
     [launch] = gpu.launches

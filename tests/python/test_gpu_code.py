@@ -97,7 +97,7 @@ def loaded_view(path):
     """What a loader sees of a code object, less the addresses that a linker may choose."""
     symbols = re.findall(
         r"^ +\d+: (\w+) +(\d+) (\w+) +(GLOBAL) +(\w+) +\d+ (\S+)$",
-        tool("llvm-readelf-22", "--dyn-syms", path),
+        tool("llvm-readelf-22", "--symbols", path),
         re.MULTILINE,
     )
     segments = re.findall(
@@ -111,6 +111,8 @@ def loaded_view(path):
         memory.update(enumerate(contents, int(address, 16)))
     addresses = {name: int(address, 16) for address, *_, name in symbols}
     view = {"flags": [flags for *_, flags in segments], "header": file[:24] + file[48:52]}
+    view["tables"] = re.findall(r"Symbol table '(\S+)'", tool("llvm-readelf-22", "-s", path))
+    view["symbols"] = sorted(name for *_, name in symbols)
     for _, size, *kind, name in symbols:
         data = bytes(memory[addresses[name] + i] for i in range(int(size)))
         if name.endswith(".kd"):
@@ -321,8 +323,8 @@ def test_amds_counters_must_fit_shared_memory():
 # ---- What is made of other things on AMD, with its LLVM IR run on this machine ----
 
 
-def run_as_amd(body, threads, y, folder):
-    """The kernel has y alone, and captures nothing else."""
+def run_as_amd(body, threads, y, folder, missing=0):
+    """The kernel has y alone, and captures nothing else. The last `missing` threads do not run."""
     lines = "".join(f"    {line}\n" for line in body.strip("\n").splitlines())
     function = mt.module(
         f"@mt.kernel\ndef k(y):\n    t = mt.thread_idx.x\n{lines}"
@@ -353,7 +355,7 @@ def run_as_amd(body, threads, y, folder):
     )
     library = ctypes.CDLL(str(folder / "k.so"))
     parameters = (ctypes.c_uint64 * 16)(0, 1, 0, 0, 0, 1, 1, 1, y.ctypes.data)
-    library.run_block(library.muntin_k_0, parameters, threads)
+    library.run_block(library.muntin_k_0, parameters, threads - missing)
     return y
 
 
@@ -375,6 +377,19 @@ def test_amds_shuffles_and_votes(tmp_path):
     votes = [sum(1 << i for i in range(64) if (64 * w + i) % 3 == 0) >> 40 for w in range(2)]
     expected = x.reshape(2, 64)[:, ::-1] + np.array(votes)[:, None]
     np.testing.assert_array_equal(run_as_amd(body, 128, x, tmp_path), expected.ravel())
+
+
+def test_amds_numbered_barrier_does_not_wait_for_lanes_that_faulted(tmp_path):
+    """Their wave may come to their trap only when its other lanes have ended."""
+    body = "if t < 128:\n    for _ in range(2):\n        mt.barrier(2, 128)\n    y[t] = 1"
+    assert run_as_amd(body, 192, np.zeros(192), tmp_path, missing=92).sum() == 100
+
+
+def test_amds_shuffle_from_a_lane_that_faulted_gives_zero():
+    function = kernel("mt.shared((4,), mt.f32)[mt.shuffle(t % 4 + 8, 0) - 8] = 0")
+    for target, is_checked in ("sm_80", False), ("gfx942", True):
+        code = compile_for(target, function, "f32[4]", "i32[64]", 5).emit("llvm")
+        assert ("llvm.trap" in code) == is_checked
 
 
 def test_amds_numbered_barriers(tmp_path):

@@ -84,7 +84,7 @@ static DriverStatus find_kernel(void *module, const char *symbol, unsigned share
 }
 
 typedef struct TensorMap {
-    _Alignas(TENSOR_MAP_ALIGNMENT) char bytes[TENSOR_MAP_BYTES];
+    _Alignas(TENSOR_MAP_BYTES) char bytes[TENSOR_MAP_BYTES]; /* as CUDA 13 declares it */
 } TensorMap;
 
 /* The plan has held the tensor to the driver's rules, but for what is never used: the stride of an

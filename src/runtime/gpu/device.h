@@ -70,8 +70,8 @@ muntin_status device_launch(const Call *call, const PlanKernel *kernel, const Ke
 /* ---- memory.c ----
  * Within device_run, and in the order of the call's stream. */
 
-/* The default allocator. False on failure. */
-bool device_allocate(const Call *call, size_t bytes, void **data, void **owner);
+/* The default allocator. */
+muntin_status device_allocate(const Call *call, size_t bytes, void **data, void **owner);
 void device_release(void *user, void *owner); /* on any thread, and at any time */
 muntin_status device_clear(const Call *call, void *data, size_t bytes);
 

@@ -8,17 +8,20 @@ typedef struct Owner {
     void *data, *stream;
 } Owner;
 
-bool device_allocate(const Call *call, size_t bytes, void **data, void **owner) {
+muntin_status device_allocate(const Call *call, size_t bytes, void **data, void **owner) {
+    Device *device = call->plan->device;
     Owner *record = malloc(sizeof *record);
-    if (!record) return false;
-    *record = (Owner){call->plan->device, NULL, call->context->stream};
-    if (bytes && record->device->driver->allocate(&record->data, bytes, record->stream)) {
+    if (!record) return error_out_of_memory(call->error);
+    *record = (Owner){device, NULL, call->context->stream};
+    DriverStatus status =
+        bytes ? device->driver->allocate(&record->data, bytes, record->stream) : 0;
+    if (status) {
         free(record);
-        return false;
+        return device_fail(device, status, call->error, "allocate %zu bytes", bytes);
     }
     *data = record->data;
     *owner = record;
-    return true;
+    return MUNTIN_OK;
 }
 
 /* If this fails, the device's memory is gone anyway. */

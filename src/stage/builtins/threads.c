@@ -66,6 +66,8 @@ static const Value *builtin_shuffle(Stage *stage, Arguments arguments) {
             "lane %v is outside the warp\tkeep the lane from 0 to %d", lane, last);
     IrValue *operands[] = {number_operand(stage, value), ir_expression(stage->program, lane, 1)};
     Range range = number_is_float(value) ? (Range){0} : sym_range(context, value.sym);
+    /* There a lane that has faulted gives 0, and the others may use it before the trap. */
+    if (stage->target->architecture == ARCHITECTURE_AMD) range = range_union(range, (Range){0, 0});
     value.ir = emit_elementwise(stage, IR_EXCHANGE, operands, 2, ir_scalar_of(value.dtype), range);
     value.sym = value.ir->sym;
     value.gathered = NULL;

@@ -425,7 +425,7 @@ class Cuda(Driver):
     ):
         """The rules are those of its comment in cuda.h."""
         assert int(self.architectures[self._device()][3:]) >= 90, "the GPU has no TMA"
-        assert result % 64 == 0 and address % 16 == 0, "the map or the tensor is misaligned"
+        assert result % 128 == 0 and address % 16 == 0, "the map or the tensor is misaligned"
         assert 1 <= rank <= 5 and promotion <= 3
         size, width = {0: 1, 1: 2, 2: 4, 4: 8}[data_type], (0, 32, 64, 128)[swizzle]
         extents, box, steps = (
@@ -454,6 +454,8 @@ class Hip(Driver):
         }
     )
 
+    takes_stripped_code = False
+
     def _run(self, launch):
         pass
 
@@ -465,7 +467,7 @@ class Hip(Driver):
         )
         sections, size, count = struct.unpack_from("=Q10xHH", header, 40)
         image = ctypes.string_at(code, sections + size * count)
-        command = ["llvm-readelf-22", "--notes", "--dyn-symbols", "-"]
+        command = ["llvm-readelf-22", "--notes", "--symbols", "--section-headers", "-"]
         return subprocess.run(command, input=image, capture_output=True, check=True).stdout.decode()
 
     def hipGetErrorName(self, status: c_uint):
@@ -513,12 +515,15 @@ class Hip(Driver):
         assert f"amdgcn-amd-amdhsa--{self.architectures[self._device()]}\n" in text, (
             "wrong architecture"
         )
+        if not self.takes_stripped_code:
+            assert " .strtab " in text, "ROCclr reads no ELF file that lacks a .strtab"
+            text = re.sub(r"Symbol table '.dynsym'.*?\n\n", "", text, flags=re.DOTALL)
         self._keep(module, (self._device(), text))
 
     def hipModuleGetFunction(self, function: Address, module: Address, name: ctypes.c_char_p):
         device, text = self.objects[module]
         assert device == self._device(), "the module is another device's"
-        assert re.search(rf"\d {name.decode()}\.kd\n", text), "its descriptor is not exported"
+        assert re.search(rf"\d {name.decode()}\.kd\n", text), "its descriptor is not in .symtab"
         [entry] = (
             each
             for each in text.split("\n  - ")
