@@ -208,7 +208,7 @@ static void write_sections(Bundle *bundle, File *file) {
     }
     write_section(file, add_name(bundle, ".symtab"),
                   table_header(SHT_SYMTAB, bundle->symbols.count, sizeof(Elf64_Sym), names,
-                               bundle->symbols.count - 1),
+                               bundle->symbols.count - BUNDLE_SYMBOLS),
                   bundle->symbols.items);
     for (size_t i = 0; i < count; i++) {
         const Section *section = bundle->sections.items[i];
@@ -243,8 +243,9 @@ static Code write_file(Bundle *bundle, Elf64_Half machine) {
     return (Code){file.bytes.bytes, file.bytes.length};
 }
 
-Code bundle_parts(Context *context, Architecture architecture, const char *symbol,
-                  const BundlePart *parts, size_t count) {
+Code bundle_parts(Context *context, Architecture architecture,
+                  const char *const symbols[BUNDLE_SYMBOLS], const BundlePart *parts,
+                  size_t count) {
     bool is_x86 = architecture == ARCHITECTURE_X86_64;
     Bundle bundle = {context, .names = {context}};
     add_name(&bundle, "");
@@ -262,6 +263,7 @@ Code bundle_parts(Context *context, Architecture architecture, const char *symbo
                                      is_x86 ? R_X86_64_64 : R_AARCH64_ABS64);
         APPEND(context, table.section->relocations, (Elf64_Rela){(1 + i) * sizeof(uint64_t), info});
     }
-    add_symbol(&bundle, symbol, ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT), table, form.sh_size);
+    for (size_t i = 0; i < BUNDLE_SYMBOLS; i++)
+        add_symbol(&bundle, symbols[i], ELF64_ST_INFO(STB_GLOBAL, STT_OBJECT), table, form.sh_size);
     return write_file(&bundle, is_x86 ? EM_X86_64 : EM_AARCH64);
 }

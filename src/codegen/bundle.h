@@ -1,4 +1,4 @@
-/* Joins objects and plain bytes into one relocatable object, which defines a single symbol. */
+/* Joins objects and plain bytes into one relocatable object, which defines one table. */
 #ifndef MUNTIN_CODEGEN_BUNDLE_H
 #define MUNTIN_CODEGEN_BUNDLE_H
 
@@ -10,10 +10,12 @@ typedef struct BundlePart {
     const char *name; /* what profilers and debuggers call it */
 } BundlePart;
 
-/* The symbol is a table that can be written: a word of zero, then the address of each part's
- * function or data. Parts with the same bytes share one copy. */
-Code bundle_parts(Context *context, Architecture architecture, const char *symbol,
-                  const BundlePart *parts, size_t count);
+enum { BUNDLE_SYMBOLS = 2 };
+
+/* Each of the symbols names the table, which can be written: a word of zero, then the address of
+ * each part's function or data. Parts with the same bytes share one copy. */
+Code bundle_parts(Context *context, Architecture architecture,
+                  const char *const symbols[BUNDLE_SYMBOLS], const BundlePart *parts, size_t count);
 
 /* For a symbol that an object uses, and that is not among its code and constants. */
 noreturn void fail_on_stranger(Context *context, const char *symbol);

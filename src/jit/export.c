@@ -238,7 +238,8 @@ static void add_target(Exporter *exporter, const Target *target, bool is_minimal
         add_broader(exporter, BREADTH_ANY_SHAPE, usual);
 }
 
-static Code write_object(Context *context, Image *image, const Parts *parts, const Target *first) {
+static Code write_object(Context *context, Image *image, const Parts *parts, const Target *first,
+                         const char *checked_symbol) {
     Text plans = image_write(context, image);
     Parts all = {0};
     APPEND(context, all,
@@ -247,8 +248,8 @@ static Code write_object(Context *context, Image *image, const Parts *parts, con
     for (size_t i = 0; i < image->targets.count; i++)
         for (size_t j = 0; j < parts[i].count; j++) APPEND(context, all, parts[i].items[j]);
     const Target *host = target_is_gpu(first) ? target_find(context, NULL) : first;
-    return bundle_parts(context, host->architecture,
-                        string_format(context, "%s_exported", image->name), all.items, all.count);
+    const char *symbols[] = {string_format(context, "%s_exported", image->name), checked_symbol};
+    return bundle_parts(context, host->architecture, symbols, all.items, all.count);
 }
 
 static muntin_export_files *pack(Context *context, const char *name, const char *header,
@@ -280,7 +281,7 @@ muntin_export_files *export_make(Context *context, const Compilation *compilatio
         add_target(&exporter, targets.items[i], options->minimal);
     }
     const Plan *first = &image.targets.items[0].specialisations.items[0].plan;
-    return pack(context, name,
-                header_write(context, name, first, image_target_names(context, &image)),
-                write_object(context, &image, parts, targets.items[0]));
+    ExportHeader header = header_write(context, name, first, image_target_names(context, &image));
+    return pack(context, name, header.text,
+                write_object(context, &image, parts, targets.items[0], header.symbol));
 }

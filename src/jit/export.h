@@ -18,7 +18,15 @@ muntin_export_files *export_make(Context *context, const Compilation *compilatio
 /* Fails unless C and C++ both take it as the name of a function. */
 void require_c_name(Context *context, const char *name);
 
+typedef struct ExportHeader {
+    const char *text;
+    /* What it calls the object's table. The name holds a hash of the function's interface, so a
+     * header links only with an object that it describes. */
+    const char *symbol;
+} ExportHeader;
+
 /* `targets` is their names, for a comment. */
-const char *header_write(Context *context, const char *name, const Plan *plan, const char *targets);
+ExportHeader header_write(Context *context, const char *name, const Plan *plan,
+                          const char *targets);
 
 #endif

@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
+#include <xxhash.h>
 
 static const char NAME_CHARACTERS[] =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
@@ -220,13 +221,21 @@ static void describe_result(Text *text, const ResultForm *form) {
     text_append(text, ")");
 }
 
-const char *header_write(Context *context, const char *name, const Plan *plan,
-                         const char *targets) {
+static const char *checked_symbol(Header *header, const char *name) {
+    const char *interface = string_format(header->context, "%s%s", text_string(&header->comment),
+                                          text_string(&header->statements));
+    return string_format(header->context, "%s_exported_%016" PRIx64, name,
+                         (uint64_t)XXH3_64bits(interface, strlen(interface)));
+}
+
+ExportHeader header_write(Context *context, const char *name, const Plan *plan,
+                          const char *targets) {
     Header header = {context, {context}, {context}, {context}};
     write_arguments(&header, &plan->arguments);
     text_append(&header.comment, " *   the result is ");
     describe_result(&header.comment, &plan->result);
-    return string_format(
+    const char *symbol = checked_symbol(&header, name);
+    const char *text = string_format(
         context,
         "/* Written by Muntin " MUNTIN_VERSION " for %2$s.\n"
         " * Link %1$s.o and libmuntin-runtime. */\n"
@@ -234,6 +243,8 @@ const char *header_write(Context *context, const char *name, const Plan *plan,
         "#include <muntin/runtime.h>\n\n"
         "#ifdef __cplusplus\nextern \"C\" {\n#endif\n"
         "extern muntin_exported %1$s_exported;\n"
+        "/* The same. If the linker lacks it, %1$s.o is of another export than this header. */\n"
+        "extern muntin_exported %8$s;\n"
         "#ifdef __cplusplus\n}\n#endif\n\n"
         "/* Any number of threads may call this at once. The last three may each be NULL.\n"
         "%3$s */\n"
@@ -243,9 +254,10 @@ const char *header_write(Context *context, const char *name, const Plan *plan,
         "    muntin_error *error) {\n"
         "    muntin_value values[%5$zu];\n"
         "    __builtin_memset(values, 0, sizeof values);\n%6$s"
-        "    return muntin_call_exported(&%1$s_exported, values, %7$zu, context, result, error);\n"
+        "    return muntin_call_exported(&%8$s, values, %7$zu, context, result, error);\n"
         "}\n\n#endif\n",
         name, targets, text_string(&header.comment), text_string(&header.parameters),
         header.value_count ? header.value_count : 1, text_string(&header.statements),
-        plan->arguments.count);
+        plan->arguments.count, symbol);
+    return (ExportHeader){text, symbol};
 }

@@ -26,7 +26,7 @@ typedef struct Image {
     LIST(ImageTarget) targets; /* the best of each kind first */
 } Image;
 
-/* The one symbol of an export's object. */
+/* All that an export's object defines. */
 struct muntin_exported {
     _Atomic(muntin_function *) function; /* NULL until the first call */
     const uint8_t *image;

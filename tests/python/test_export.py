@@ -320,7 +320,8 @@ def test_the_command_puts_parameters_in_the_source_order(tmp_path):
     x, weight = inputs(4, 50)["x"], np.arange(50, dtype=np.float32)
     expected = x / np.sqrt((x.astype(float) ** 2).mean(1, keepdims=True) + 3.0) * weight
     assert_agrees(Linked(tmp_path / "new", "rms_norm")(x, weight, 3.0), expected)
-    assert run("nm", "--extern-only", "-j", tmp_path / "new/rms_norm.o") == "rms_norm_exported\n"
+    symbols = run("nm", "--extern-only", "-j", tmp_path / "new/rms_norm.o")
+    assert re.fullmatch(r"rms_norm_exported\nrms_norm_exported_\w+\n", symbols)
 
 
 @pytest.mark.parametrize(
@@ -348,6 +349,21 @@ def test_a_write_that_fails_leaves_the_old_export_whole(tmp_path):
     done = subprocess.run(limited, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 1 and "cannot write './gelu.o'" in done.stderr
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_header_links_only_with_an_object_that_it_describes(tmp_path):
+    def export(folder, dtype, target):
+        compiled = mt.ops.gelu.compile(mt.spec(f"{dtype}[1]"))
+        compiled.export(tmp_path / folder, name="f", targets=target, minimal=True)
+
+    export("stale", "f32", best_cpu())
+    export("other", "f16", best_cpu())
+    export("alike", "f32", [best_cpu(), "sm_80"])
+    for folder in ("other", "alike"):
+        (tmp_path / folder / "f.o").write_bytes((tmp_path / "stale/f.o").read_bytes())
+    assert Linked(tmp_path / "alike", "f")(np.float32([20])) == 20
+    with pytest.raises(OSError, match=r"undefined symbol: f_exported_\w{16}"):
+        Linked(tmp_path / "other", "f")
 
 
 def test_source_that_must_know_a_size_has_only_a_minimal_export(tmp_path):
