@@ -60,6 +60,86 @@ def test_a_transpose_gathers_nothing(target):
     assert "gather" not in lowered(transpose, mt.spec("f32[?,?]"), target=target)
 
 
+STAGED = """
+M, N = mt.dims("M", "N")
+T = mt.dtype_var("T")
+
+@mt.kernel
+def k(x, y, bias):
+    i, j = mt.block_idx.x, mt.block_idx.y
+
+    def mine(t):
+        threads = mt.make_layout({threads}, stride=({threads}[1], 1))
+        return mt.local_partition(t, threads, mt.thread_rank)
+
+    shape = {shape}
+    tile = mt.shared({layout}, x.dtype)
+    v = mine(mt.local_tile(x, shape, (i, j))).load(fill=0)
+    mine(tile).store({before})
+    mt.barrier()
+    w = mine(tile.T).load()
+    b = mine(mt.local_tile(bias, shape[::-1], (j, i))).load(fill=0)
+    mine(mt.local_tile(y, shape[::-1], (j, i))).store({after})
+
+@mt.jit({options})
+def f(x: mt.Tensor[T, (M, N)], y: mt.Tensor[T, (N, M)], bias: mt.Tensor[T, (N, M)]):
+    grid = mt.ceil_div(x.shape[0], {shape}[0]), mt.ceil_div(x.shape[1], {shape}[1])
+    k(x, y, bias).launch(grid=grid, block={threads}[0] * {threads}[1])
+"""
+PADDED = "mt.make_layout(shape, stride=(shape[1] + 1, 1))"
+SWIZZLED = (
+    "mt.make_composed_layout(mt.make_swizzle(3, 0, 5), 0,"
+    " mt.make_layout(shape, stride=(shape[1], 1)))"
+)
+
+
+def staged_kernel(
+    shape=(32, 32), threads=(8, 32), layout=PADDED, before="v", after="w", options=""
+):
+    return mt.module(STAGED.format(**locals())).f
+
+
+@pytest.mark.parametrize(
+    ("dtype", "form", "is_in_registers"),
+    [
+        (np.float32, {}, True),
+        (np.float16, {"shape": (64, 32), "threads": (4, 16), "layout": SWIZZLED}, True),
+        (np.uint8, {"shape": (16, 48), "threads": (16, 4)}, True),
+        (np.int64, {"shape": (24, 24), "threads": (3, 12), "before": "v // 2 + 1"}, True),
+        (np.float32, {"before": "v - 1", "after": "w * b + 3"}, True),
+        (np.float32, {"shape": (16, 16), "threads": (16, 16), "after": "w + b"}, True),
+        (np.float32, {"shape": (6, 6), "threads": (3, 6)}, False),
+    ],
+)
+def test_a_tile_that_shared_memory_only_turns(dtype, form, is_in_registers):
+    f, generator = staged_kernel(**form), np.random.default_rng(0)
+    for shape in [(131, 77), (3, 200)]:
+        v = generator.integers(0, 40, shape).astype(dtype)
+        b, y = generator.integers(0, 40, (2, *shape[::-1])).astype(dtype)
+        f(v, y, b)
+        w = eval(form.get("before", "v"), {"v": v}).T
+        np.testing.assert_array_equal(y, eval(form.get("after", "w"), {"w": w, "b": b}))
+    assert ("scratch" not in lowered(f, v, y, b)) == is_in_registers
+
+
+def test_a_tile_is_turned_in_place():
+    x = np.arange(32 * 32, dtype=np.float32).reshape(32, 32)
+    expected = x.T.copy()
+    staged_kernel(options='in_place={"y": "x"}')(x, x, expected)
+    np.testing.assert_array_equal(x, expected)
+
+
+def test_what_a_thread_computes_from_several_elements_stays_its_own():
+    x = np.arange(32 * 32, dtype=np.float32).reshape(32, 32)
+    y = np.zeros_like(x)
+    staged_kernel(before="v + v.sum()", after="w + mt.thread_rank")(x, y, x)
+    put = x + np.tile(x.reshape(4, 8, 32).sum(axis=0), (4, 1))
+    np.testing.assert_array_equal(y, put.T + np.tile(np.arange(256).reshape(8, 32), (4, 1)))
+    staged_kernel(before="v + mt.thread_rank", after="w - mt.thread_rank % 7")(x, y, x)
+    thread = np.tile(np.arange(256).reshape(8, 32), (4, 1))
+    np.testing.assert_array_equal(y, (x + thread).T - thread % 7)
+
+
 @pytest.mark.parametrize("shape", [(2048, 2048), (2048, 2047), (2047, 2048)])
 def test_results_that_pass_the_caches_by(shape):
     transpose = mt.module(TRANSPOSE).transpose

@@ -29,42 +29,11 @@ typedef struct Survey {
     bool writes_anywhere;
 } Survey;
 
-static bool is_made_by(const IrValue *pointer, IrOperation operation) {
-    return pointer->instruction && pointer->instruction->operation == operation;
-}
-
 static int64_t length_of(Range range) {
     return (int64_t)(range.high - range.low + 1);
 }
 
 /* ---- Finding the reads ---- */
-
-/* Each lane's constant part; NULL if lanes differ in any other way. */
-static int64_t *lane_constants(Context *context, Sym offset, Sym *scalar) {
-    SymSum sum = sym_sum(offset);
-    Sym constants = sym_constant(context, sum.constant);
-    int64_t *values = NEW_ARRAY(context, int64_t, sym_lanes(offset));
-    for (const SymTerm *term = sum.terms; term < sum.terms + sum.term_count; term++) {
-        Sym whole = sym_of_term(context, term);
-        if (sym_lanes(whole) == 1) continue;
-        if (term->factor_count > 1 || sym_kind(term->factors[0]) != SYM_TABLE) return NULL;
-        constants = sym_add(context, constants, whole);
-        for (uint32_t i = 0; i < sym_lanes(offset); i++)
-            values[i] += (int64_t)(term->coefficient * sym_table_values(term->factors[0])[i]);
-    }
-    for (uint32_t i = 0; i < sym_lanes(offset); i++) values[i] += (int64_t)sum.constant;
-    *scalar = sym_subtract(context, offset, constants);
-    return values;
-}
-
-/* Whether every term is small, so that no arithmetic here overflows. */
-static bool is_modest(Context *context, Sym offset) {
-    SymSum sum = sym_sum(offset);
-    Range modest = range_of_bits(32, true);
-    for (const SymTerm *term = sum.terms; term < sum.terms + sum.term_count; term++)
-        if (!range_contains(modest, sym_term_range(context, term))) return false;
-    return range_contains(modest, sym_range(context, offset));
-}
 
 static Sym row_of(Context *context, Sym scalar, int64_t *constants, uint32_t lanes,
                   int64_t stride) {
@@ -95,9 +64,9 @@ static void note_read(Survey *survey, IrInstruction *load, Wide turns) {
     IrValue *pointer = load->operands.items[0];
     Sym offset = load->operands.items[1]->sym, scalar;
     uint32_t lanes = sym_lanes(offset);
-    if (!is_made_by(pointer, IR_SCRATCH) || lanes < LEAST_SIDE || !is_modest(context, offset))
+    if (!is_made_by(pointer, IR_SCRATCH) || lanes < LEAST_SIDE || !is_modest(context, offset, 32))
         return;
-    int64_t *constants = lane_constants(context, offset, &scalar);
+    int64_t *constants = lane_constants(context, offset, lanes, &scalar);
     int64_t stride = constants ? constants[1] - constants[0] : 0;
     if (stride < LEAST_SIDE) return;
     Sym row = row_of(context, scalar, constants, lanes, stride);

@@ -1,5 +1,6 @@
 #include "lower/threads/threads.h"
 
+#include "lower/threads/staging.h"
 #include "lower/threads/widening.h"
 
 /* ---- The width of a chunk ---- */
@@ -99,6 +100,8 @@ static void widen_launch(IrProgram *program, IrInstruction *launch, const Target
     carry_strides(&writer, body, uniformity_find(program, launch, threads, warp_size));
     Uniformity *in_block = uniformity_find(program, launch, threads, warp_size);
     plan_traffic(&writer, launch, in_block);
+    const Staging *staging = staging_find(program, launch, in_block, target);
+    if (staging && turn_in_registers(&writer, launch, staging)) return;
     uint32_t width = choose_width(launch, target, in_block);
     /* A block that is one chunk is always in step, so any kernel can run that way. */
     if (width < threads && !isolate_barriers(&writer, body, in_block)) width = threads;

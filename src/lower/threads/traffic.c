@@ -90,6 +90,10 @@ static void prefetch_next_tile(const Traffic *traffic, const Access *access) {
     const IrInstruction *load = access->instruction;
     Sym step = step_along(traffic, access, traffic->launch->walks_y_first);
     if (sym_is(step, 0)) return;
+    /* Where rows start inside a line, this block has read the first of the next one's already. */
+    if (sym_is_constant(step) && sym_value(step) > 0)
+        step = sym_add(program->context, step,
+                       sym_small(TARGET_LINE_BYTES / dtype_bytes(load->dtype) - 1));
     Sym next = sym_add(program->context, offset_of(load), step);
     IrValue *operands[] = {load->operands.items[0], ir_expression(program, next, sym_lanes(next))};
     IrInstruction *prefetch =

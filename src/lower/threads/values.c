@@ -1,6 +1,7 @@
 /* The threads' values as a chunk's. */
 #include "lower/lowering.h"
 #include "lower/threads/widening.h"
+#include "sym/interval.h"
 
 enum { WORD_BITS = 64 };
 
@@ -136,4 +137,31 @@ Sym count_threads(Widening *widening, Sym condition) {
         counts = ir_expression(writer->program, sym_add(context, lower, upper), lanes = half);
     }
     return write_name(writer, counts, (Form){{IR_EXACT, 1}, {0, widening->width}})->sym;
+}
+
+/* ---- Offsets as numbers ---- */
+
+int64_t *lane_constants(Context *context, Sym offset, uint32_t lanes, Sym *scalar) {
+    SymSum sum = sym_sum(offset);
+    Sym constants = sym_constant(context, sum.constant);
+    int64_t *values = NEW_ARRAY(context, int64_t, lanes);
+    for (const SymTerm *term = sum.terms; term < sum.terms + sum.term_count; term++) {
+        Sym whole = sym_of_term(context, term);
+        if (sym_lanes(whole) == 1) continue;
+        if (term->factor_count > 1 || sym_kind(term->factors[0]) != SYM_TABLE) return NULL;
+        constants = sym_add(context, constants, whole);
+        for (uint32_t i = 0; i < lanes; i++)
+            values[i] += (int64_t)(term->coefficient * sym_table_values(term->factors[0])[i]);
+    }
+    for (uint32_t i = 0; i < lanes; i++) values[i] += (int64_t)sum.constant;
+    *scalar = sym_subtract(context, offset, constants);
+    return values;
+}
+
+bool is_modest(Context *context, Sym offset, int bits) {
+    SymSum sum = sym_sum(offset);
+    Range modest = range_of_bits(bits, true);
+    for (const SymTerm *term = sum.terms; term < sum.terms + sum.term_count; term++)
+        if (!range_contains(modest, sym_term_range(context, term))) return false;
+    return range_contains(modest, sym_range(context, offset));
 }

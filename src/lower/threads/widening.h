@@ -40,6 +40,10 @@ typedef struct Widening {
     Map routes;          /* from a construct to where its jumps now go */
 } Widening;
 
+static inline bool is_made_by(const IrValue *value, IrOperation operation) {
+    return value->instruction && value->instruction->operation == operation;
+}
+
 /* ---- Passes that prepare the threads' kernel, in place ---- */
 
 /* pointers.c: leaves no pointer that varies, except a private scratch itself. */
@@ -72,6 +76,10 @@ Sym for_elements(Widening *widening, Sym of_threads, uint32_t elements);
 Sym condition_bits(Widening *widening, Sym condition, uint32_t first, uint32_t count);
 Sym any_thread(Widening *widening, Sym condition);
 Sym count_threads(Widening *widening, Sym condition);
+/* Whether it and each of its terms fit a signed integer of this size. */
+bool is_modest(Context *context, Sym offset, int bits);
+/* Each lane's constant part, of a modest offset; NULL if lanes differ in any other way. */
+int64_t *lane_constants(Context *context, Sym offset, uint32_t lanes, Sym *scalar);
 
 /* ---- operations.c ---- */
 

@@ -1,0 +1,179 @@
+/* Writes a staging kernel as loops over its pieces. A piece's store asks for its operands, and each
+ * is computed for the threads that held it: across the barrier, for those that put it there. */
+#include "lower/threads/staging.h"
+
+#include "lower/threads/widening.h"
+
+typedef struct Turning Turning;
+
+/* One side of the barrier. */
+typedef struct Side {
+    Turning *turning;
+    Holders holders;
+    Map values, syms;
+} Side;
+
+struct Turning {
+    Writer *writer;
+    const Staging *staging;
+    uint32_t lanes;
+    Map own; /* the kernel's instructions; other values are the host's, or the block's index */
+    Sym down, across; /* which piece */
+    Side putting, taking;
+    bool has_failed;
+};
+
+static IrValue *turned_value(Side *side, IrValue *old);
+
+/* As a table, and a step from each piece to the next; SYM_NONE where they differ in other ways. */
+static Sym by_piece(const Turning *turning, const int64_t *values) {
+    const Staging *staging = turning->staging;
+    Context *context = staging->context;
+    uint32_t lanes = turning->lanes, band = lanes * staging->pieces_across;
+    int64_t across = staging->pieces_across > 1 ? values[lanes] - values[0] : 0;
+    int64_t down = staging->pieces_down > 1 ? values[band] - values[0] : 0;
+    for (uint32_t i = 0; i < staging->count; i++)
+        if (values[i] !=
+            values[i % lanes] + (Wide)down * (i / band) + (Wide)across * (i % band / lanes))
+            return SYM_NONE;
+    Sym steps = sym_add(context, sym_multiply(context, turning->down, sym_constant(context, down)),
+                        sym_multiply(context, turning->across, sym_constant(context, across)));
+    return sym_add(context, sym_table(context, values, lanes), steps);
+}
+
+static Sym turned_sym(Side *side, Sym old);
+
+static Sym turned_sum(Side *side, SymSum sum) {
+    Context *context = side->turning->staging->context;
+    Sym total = sym_constant(context, sum.constant);
+    for (const SymTerm *term = sum.terms; term < sum.terms + sum.term_count; term++) {
+        Sym product = sym_constant(context, term->coefficient);
+        for (uint32_t i = 0; i < term->factor_count; i++)
+            product = sym_multiply(context, product, turned_sym(side, term->factors[i]));
+        total = sym_add(context, total, product);
+    }
+    return total;
+}
+
+static Sym turned_parts(Side *side, Sym old) {
+    Turning *turning = side->turning;
+    switch (sym_kind(old)) {
+    case SYM_SUM: return turned_sum(side, sym_sum(old));
+    case SYM_VARIABLE: return turned_value(side, sym_variable_of(old)->owner)->sym;
+    case SYM_TABLE: turning->has_failed = true; return sym_small(0);
+    default: break;
+    }
+    Sym operands[3];
+    for (uint32_t i = 0; i < sym_operand_count(old); i++)
+        operands[i] = turned_sym(side, sym_operand(old, i));
+    return sym_apply(turning->staging->context, sym_kind(old), operands);
+}
+
+/* The largest parts that depend only on the holder become numbers, so no division is left. */
+static Sym turned_sym(Side *side, Sym old) {
+    const Turning *turning = side->turning;
+    const Staging *staging = turning->staging;
+    if (sym_is_constant(old)) return old;
+    Sym *known = map_get(&side->syms, old.word);
+    if (known) return *known;
+    const int64_t *values = staging_values(staging, side->holders, old);
+    Sym sym = values ? by_piece(turning, values) : SYM_NONE;
+    if (sym_same(sym, SYM_NONE)) sym = turned_parts(side, old);
+    map_set(staging->context, &side->syms, old.word,
+            context_copy(staging->context, &sym, 1, sizeof sym));
+    return sym;
+}
+
+/* With no results. */
+static IrInstruction *write_turned(Side *side, const IrInstruction *old) {
+    Writer *writer = side->turning->writer;
+    IrInstruction *copy = context_copy(writer->context, old, 1, sizeof *old);
+    copy->operands = copy->results = (IrValues){0};
+    for (size_t i = 0; i < old->operands.count; i++)
+        APPEND(writer->context, copy->operands, turned_value(side, old->operands.items[i]));
+    write_append(writer, copy);
+    return copy;
+}
+
+/* What is only stored, and under the same mask, needs no fill. */
+static IrValue *taken_value(Turning *turning) {
+    const Staging *staging = turning->staging;
+    IrValue *const *take = staging->take->operands.items;
+    IrValue *const *store = staging->store->operands.items;
+    IrValue *value = turned_value(&turning->putting, staging->put->operands.items[3]);
+    if (store[3] == staging->take->results.items[0] && sym_same(store[2]->sym, take[2]->sym) &&
+        sym_newest(store[1]->sym) < store[3]->id)
+        return value;
+    return write_select(turning->writer, turned_sym(&turning->taking, take[2]->sym), value,
+                        turned_value(&turning->taking, take[3]));
+}
+
+static IrValue *turned_result(Side *side, const IrValue *old) {
+    Turning *turning = side->turning;
+    const IrInstruction *instruction = old->instruction;
+    if (instruction == turning->staging->take) return taken_value(turning);
+    if (instruction->operation == IR_PERMUTE)
+        return turned_value(side, instruction->operands.items[0]);
+    Form form = form_of(turning->writer->context, old);
+    form.type.lanes = turning->lanes;
+    if (instruction->operation != IR_THREAD && instruction->operation != IR_SCRATCH)
+        return write_result(turning->writer, write_turned(side, instruction), form);
+    turning->has_failed = true;
+    return placeholder(turning->writer, form);
+}
+
+static IrValue *turned_value(Side *side, IrValue *old) {
+    Turning *turning = side->turning;
+    Writer *writer = turning->writer;
+    if (old->kind == IR_CONSTANT)
+        return ir_float_constant(writer->program, (IrType){old->type.scalar, 1}, old->real);
+    if (old->kind == IR_EXPRESSION)
+        return ir_expression(writer->program, turned_sym(side, old->sym), turning->lanes);
+    if (old->kind != IR_RESULT || !map_get(&turning->own, (uintptr_t)old->instruction)) {
+        turning->has_failed |= old->type.lanes > 1;
+        return old;
+    }
+    IrValue *value = map_get(&side->values, (uintptr_t)old);
+    if (!value) value = turned_result(side, old);
+    map_set(writer->context, &side->values, (uintptr_t)old, value);
+    return value;
+}
+
+/* Such as traffic.c makes for the next block's tile. */
+static bool is_tile_prefetch(const Staging *staging, const IrInstruction *instruction) {
+    return instruction->operation == IR_PREFETCH &&
+           ir_lanes(instruction) == ir_lanes(staging->put) &&
+           sym_newest(instruction->operands.items[1]->sym) < staging->take->results.items[0]->id;
+}
+
+static void write_piece(Turning *turning, const IrBlock *body) {
+    const IrInstruction *store = turning->staging->store;
+    turned_value(&turning->taking, store->operands.items[3]);
+    for (size_t i = 0; i < body->instructions.count; i++)
+        if (is_tile_prefetch(turning->staging, body->instructions.items[i]))
+            write_turned(&turning->putting, body->instructions.items[i]);
+    write_turned(&turning->taking, store);
+}
+
+bool turn_in_registers(Writer *writer, IrInstruction *launch, const Staging *staging) {
+    IrBlock *body = launch->blocks[0], turned = {body->parameters};
+    Turning turning = {writer, staging, staging->piece_rows * staging->piece_columns};
+    for (size_t i = 0; i < body->instructions.count; i++)
+        map_set(writer->context, &turning.own, (uintptr_t)body->instructions.items[i], body);
+    turning.putting = (Side){&turning, staging->putters};
+    turning.taking = (Side){&turning, staging->takers};
+    writer->span = staging->store->span;
+    int64_t count = staging->count / turning.lanes;
+    IrInstruction *loop = write_construct(writer, IR_LOOP, write_scalar(writer, sym_small(count)));
+    Sym piece = write_parameter(writer, loop, (Form){{IR_EXACT, 1}, {0, count - 1}})->sym;
+    turning.down = sym_floor_divide(writer->context, piece, sym_small(staging->pieces_across));
+    turning.across = sym_modulo(writer->context, piece, sym_small(staging->pieces_across));
+    writer->block = loop->blocks[0];
+    write_piece(&turning, body);
+    write_jump(writer, loop, (IrValues){0});
+    ir_append(writer->program, &turned, loop);
+    if (turning.has_failed) return false;
+    *body = turned;
+    launch->threads = 1;
+    return true;
+}
