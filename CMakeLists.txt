@@ -16,7 +16,10 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 if(NOT MUNTIN_RUNTIME_ONLY)
-    enable_language(CXX) # only to link LLVM
+    # For one file, which calls LLVM. Programs are linked as C, and muntin_llvm names C++'s library.
+    enable_language(CXX)
+    set(CMAKE_CXX_LINKER_PREFERENCE_PROPAGATES OFF)
+    set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 endif()
 
 include(GNUInstallDirs)
@@ -43,7 +46,7 @@ add_custom_command(
     VERBATIM)
 
 # An archive, so that a unit test links only the parts that it uses.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "^src/(base|runtime|cli)/")
 add_library(muntin_internal STATIC ${sources} ${runtime_objects} library_files.c)
 target_include_directories(muntin_internal PUBLIC include src)

@@ -76,7 +76,7 @@ target_include_directories(muntin_llvm SYSTEM INTERFACE ${llvm_include})
 
 if(MUNTIN_SHARED_LLVM)
     ask_llvm(llvm_libraries --link-shared --libfiles)
-    target_link_libraries(muntin_llvm INTERFACE ${llvm_libraries})
+    target_link_libraries(muntin_llvm INTERFACE ${llvm_libraries} stdc++)
 else()
     ask_llvm(llvm_libraries --link-static --libfiles x86codegen aarch64codegen nvptxcodegen
              amdgpucodegen x86asmparser aarch64asmparser amdgpuasmparser passes)

@@ -47,5 +47,5 @@ def violations(path: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    files = {path for folder in ("src", *CLIENTS) for path in (ROOT / folder).rglob("*.[ch]")}
+    files = {path for folder in ("src", *CLIENTS) for path in (ROOT / folder).rglob("*.[ch]*")}
     sys.exit("\n".join(line for path in sorted(files) for line in violations(path)) or None)

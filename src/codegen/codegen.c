@@ -2,6 +2,7 @@
  * all that LLVM owns is released in one place. */
 #include "codegen/codegen.h"
 
+#include "base/debugging.h"
 #include "base/interrupt.h"
 #include "codegen/device.h"
 #include "codegen/errand.h"
@@ -22,9 +23,9 @@ typedef struct Job {
     const LowProgram *program;
     CodeForm form;
     bool coalesces;
-    LLVMTargetMachineRef machine;
-    LLVMMemoryBufferRef buffer;
-    char *text;      /* the module as text, or why it could not be emitted */
+    bool keeps_passes; /* for the next job */
+    Generator *generator;
+    char *text;      /* the module as text, or what is wrong with it */
     char *complaint; /* the first error or warning */
     Code code;
 } Job;
@@ -59,10 +60,11 @@ static noreturn void fail_on_complaint(Context *context, const Job *job) {
 
 static void write_module(Context *context, Job *job) {
     Emitter *emitter = &job->emitter;
-    char *triple = LLVMGetTargetMachineTriple(job->machine);
+    LLVMTargetMachineRef machine = generator_machine(job->generator);
+    char *triple = LLVMGetTargetMachineTriple(machine);
     LLVMSetTarget(emitter->module, triple);
     LLVMDisposeMessage(triple);
-    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(job->machine);
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
     LLVMSetModuleDataLayout(emitter->module, layout);
     LLVMDisposeTargetData(layout);
     emitter->values = NEW_ARRAY(context, LLVMValueRef, job->program->ir->value_count + 1);
@@ -85,7 +87,7 @@ static void promote_private_memory(const Job *job) {
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     bool is_amd = job->emitter.target->architecture == ARCHITECTURE_AMD;
     LLVMConsumeError(LLVMRunPasses(job->emitter.module, is_amd ? "sroa,loop(loop-rotate)" : "sroa",
-                                   job->machine, options));
+                                   generator_machine(job->generator), options));
     LLVMDisposePassBuilderOptions(options);
 }
 
@@ -97,21 +99,27 @@ static void close_job(void *data) {
     Job *job = data;
     LLVMDisposeMessage(job->text);
     LLVMDisposeMessage(job->complaint);
-    LLVMDisposeMemoryBuffer(job->buffer);
+    if (!job->keeps_passes) generator_reset(job->generator);
     lines_close(&job->emitter);
     LLVMDisposeBuilder(job->emitter.builder);
     LLVMDisposeModule(job->emitter.module);
     LLVMContextDispose(job->emitter.llvm);
-    llvm_return_machine(&job->target, job->coalesces, job->machine);
+    llvm_return_generator(&job->target, job->coalesces, job->generator);
     free(job);
 }
 
-/* Leaves a buffer, or a text that says why not. */
+/* Leaves code that is the generator's. */
 static void generate(void *data) {
     Job *job = data;
     LLVMCodeGenFileType type = job->form == CODE_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
-    LLVMTargetMachineEmitToMemoryBuffer(job->machine, job->emitter.module, type, &job->text,
-                                        &job->buffer);
+    job->code.bytes = generator_run(job->generator, job->emitter.module, type, &job->code.length);
+}
+
+/* LLVM starts afresh on a CPU's objects. But its GPU printers remember the last module, as may its
+ * assembler and its line tables, and passes hold on to the memory that a large module took. */
+static bool leaves_passes_clean(const Job *job) {
+    return job->form == CODE_OBJECT && !target_is_gpu(&job->target) && !debugging_folder() &&
+           !job->emitter.statements.count && job->program->ir->value_count < LARGE_MODULE;
 }
 
 /* Takes the address of the job, and clears it if the job has been left behind. */
@@ -131,9 +139,9 @@ static void run_job(Context *context, void *data) {
         error_interrupted(context->error);
         context_throw(context);
     }
-    if (job->text) fail_internal(context, "LLVM says: %s", job->text);
     if (job->complaint) fail_on_complaint(context, job);
-    job->code = copy_code(context, LLVMGetBufferStart(job->buffer), LLVMGetBufferSize(job->buffer));
+    job->code = copy_code(context, job->code.bytes, job->code.length);
+    job->keeps_passes = leaves_passes_clean(job);
 }
 
 /* PTX is compiled again, by an optimiser that would undo and redo whatever LLVM did to it. But that
@@ -147,7 +155,7 @@ static bool needs_coalescing(const Job *job) {
 static void open_job(Job *job) {
     Emitter *emitter = &job->emitter;
     job->coalesces = needs_coalescing(job);
-    job->machine = llvm_borrow_machine(emitter->target, job->coalesces);
+    job->generator = llvm_borrow_generator(emitter->target, job->coalesces);
     emitter->llvm = LLVMContextCreate();
     LLVMContextSetDiagnosticHandler(emitter->llvm, record_diagnostic, job);
     emitter->module = LLVMModuleCreateWithNameInContext("muntin", emitter->llvm);

@@ -22,12 +22,25 @@ static const char *const OPTIONS[] = {
     "-cgpp-huge-func=100", /* else it starts over at each change, in quadratic time */
     "-grow-region-complexity-budget=2000", /* the same, over thousands of branches */
     "-dag-maps-huge-region=200",           /* and over thousands of accesses */
-    "-nvptx-short-ptr",                    /* 32-bit addresses in shared memory */
+    "-x86-tile-ra=false",
+    "-nvptx-short-ptr", /* 32-bit addresses in shared memory */
 #if LLVM_VERSION_MAJOR >= 22
     /* Or sums move to the accumulator registers and back in every turn of a loop. */
     "-amdgpu-mfma-vgpr-form",
 #endif
 };
+
+/* The same, among x86's passes. Options either do not reach these, or would take them from other
+ * processors too. Those that only look at an attribute and return are not worth naming. */
+static const char *const SKIPPED_ON_X86[] = {
+    /* For what no kernel has. */
+    "x86-lower-amx-intrinsics", "x86-lower-amx-type", "expand-memcmp", "replace-with-veclib",
+    "expand-reductions", "x86-partial-reduction", "dwarf-eh-prepare", "objc-arc-contract",
+    "stack-coloring", "x86-cf-opt", "x86-avoid-sfb", "tilepreconfig", "x86-lvi-load",
+    "post-RA-sched", "remove-loads-into-fake-uses", "stack-frame-layout", "regallocscoringpass",
+    /* These change next to nothing in the library's kernels. */
+    "x86-domain-reassignment", "early-ifcvt", "machine-combiner", "x86-cmov-conversion",
+    "postra-machine-sink", "shrink-wrap", "machine-latecleanup", NULL};
 
 /* LLVM has locks of its own, which a child would inherit held. So a fork waits for all users. */
 static pthread_rwlock_t users = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
@@ -80,32 +93,30 @@ void llvm_await_users(void) {
     pthread_rwlock_unlock(&users);
 }
 
-static LLVMTargetMachineRef create_machine(Architecture architecture, const char *processor,
-                                           const char *features, bool coalesces) {
+static Generator *create_generator(const Target *target, bool coalesces) {
     static const struct {
         const char *name, *triple;
     } NAMES[] = {[ARCHITECTURE_X86_64] = {"x86-64", "x86_64-unknown-linux-gnu"},
                  [ARCHITECTURE_AARCH64] = {"aarch64", "aarch64-unknown-linux-gnu"},
                  [ARCHITECTURE_NVIDIA] = {"nvptx64", "nvptx64-nvidia-cuda"},
                  [ARCHITECTURE_AMD] = {"amdgcn", "amdgcn-amd-amdhsa"}};
-    return LLVMCreateTargetMachine(LLVMGetTargetFromName(NAMES[architecture].name),
-                                   NAMES[architecture].triple, processor, features,
-                                   coalesces ? LLVMCodeGenLevelLess : LLVMCodeGenLevelNone,
-                                   LLVMRelocPIC, LLVMCodeModelSmall);
+    static const char *const NONE[] = {NULL};
+    Architecture architecture = target->architecture;
+    LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
+        LLVMGetTargetFromName(NAMES[architecture].name), NAMES[architecture].triple,
+        target->processor, target->features,
+        coalesces ? LLVMCodeGenLevelLess : LLVMCodeGenLevelNone, LLVMRelocPIC, LLVMCodeModelSmall);
+    return generator_open(machine, architecture == ARCHITECTURE_X86_64 ? SKIPPED_ON_X86 : NONE);
 }
 
 /* A machine builds its tables on first use, which is a good part of a small kernel's time. */
-static _Atomic(LLVMTargetMachineRef) spare_machines[FEATURE_SET_COUNT][2];
+static _Atomic(Generator *) spare_generators[FEATURE_SET_COUNT][2];
 
-LLVMTargetMachineRef llvm_borrow_machine(const Target *target, bool coalesces) {
-    LLVMTargetMachineRef spare =
-        atomic_exchange(&spare_machines[target->feature_set][coalesces], NULL);
-    return spare ? spare
-                 : create_machine(target->architecture, target->processor, target->features,
-                                  coalesces);
+Generator *llvm_borrow_generator(const Target *target, bool coalesces) {
+    Generator *spare = atomic_exchange(&spare_generators[target->feature_set][coalesces], NULL);
+    return spare ? spare : create_generator(target, coalesces);
 }
 
-void llvm_return_machine(const Target *target, bool coalesces, LLVMTargetMachineRef machine) {
-    LLVMDisposeTargetMachine(
-        atomic_exchange(&spare_machines[target->feature_set][coalesces], machine));
+void llvm_return_generator(const Target *target, bool coalesces, Generator *generator) {
+    generator_close(atomic_exchange(&spare_generators[target->feature_set][coalesces], generator));
 }

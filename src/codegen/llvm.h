@@ -2,8 +2,8 @@
 #ifndef MUNTIN_CODEGEN_LLVM_H
 #define MUNTIN_CODEGEN_LLVM_H
 
+#include "codegen/generator.h"
 #include "target/target.h"
-#include <llvm-c/TargetMachine.h>
 
 /* Every use of LLVM lies between these. Any number of threads may be inside; they do not nest. */
 void llvm_enter(void);
@@ -13,7 +13,7 @@ void llvm_await_users(void);
 
 /* For one thread at a time, which then gives it back. One that `coalesces` removes copies between
  * registers, among other light optimisations. */
-LLVMTargetMachineRef llvm_borrow_machine(const Target *target, bool coalesces);
-void llvm_return_machine(const Target *target, bool coalesces, LLVMTargetMachineRef machine);
+Generator *llvm_borrow_generator(const Target *target, bool coalesces);
+void llvm_return_generator(const Target *target, bool coalesces, Generator *generator);
 
 #endif

@@ -12,6 +12,7 @@ import ml_dtypes
 import muntin as mt
 import numpy as np
 import pytest
+from muntin import ops
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -577,3 +578,15 @@ def test_launches_of_equal_kernels_share_their_code(factors, kinds):
     ids[4][0] = 7
     with pytest.raises(mt.KernelFault, match=r"index 7 .* \(size 7\)"):
         compiled(tables, ids, y, factors)
+
+
+@pytest.mark.parametrize("target", ALL_TARGETS)
+def test_code_does_not_depend_on_what_was_compiled_before(target):
+    def emit(operation, dtype, stage="binary"):
+        fresh = mt.fuse(operation.__wrapped__)
+        return fresh.compile(mt.spec(f"{dtype}[?,?]"), target=target).emit(stage)
+
+    emit(ops.gelu, "f32", "asm")  # LLVM's passes are built anew after a listing
+    first = emit(ops.softmax, "f32")
+    emit(ops.gelu, "bf16")
+    assert emit(ops.softmax, "f32") == first
