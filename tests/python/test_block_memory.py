@@ -108,6 +108,7 @@ def staged_kernel(
         (np.int64, {"shape": (24, 24), "threads": (3, 12), "before": "v // 2 + 1"}, True),
         (np.float32, {"before": "v - 1", "after": "w * b + 3"}, True),
         (np.float32, {"shape": (16, 16), "threads": (16, 16), "after": "w + b"}, True),
+        (np.float32, {"after": "w - mt.abs(x.shape[0] * mt.ones_like(w))"}, True),
         (np.float32, {"shape": (6, 6), "threads": (3, 6)}, False),
     ],
 )
@@ -118,7 +119,9 @@ def test_a_tile_that_shared_memory_only_turns(dtype, form, is_in_registers):
         b, y = generator.integers(0, 40, (2, *shape[::-1])).astype(dtype)
         f(v, y, b)
         w = eval(form.get("before", "v"), {"v": v}).T
-        np.testing.assert_array_equal(y, eval(form.get("after", "w"), {"w": w, "b": b}))
+        np.testing.assert_array_equal(
+            y, eval(form.get("after", "w"), {"w": w, "b": b, "x": v, "mt": np})
+        )
     assert ("scratch" not in lowered(f, v, y, b)) == is_in_registers
 
 

@@ -114,6 +114,12 @@ static void note_unknown(void *user, Sym leaf) {
         sym_kind(leaf) == SYM_VARIABLE && !is_made_by(sym_variable_of(leaf)->owner, IR_THREAD);
 }
 
+bool is_the_holders(Context *context, Sym sym) {
+    bool has_unknown = false;
+    sym_visit_leaves(context, sym, note_unknown, &has_unknown);
+    return !has_unknown;
+}
+
 static void note_held(void *user, Sym leaf) {
     bool *has_held = user;
     *has_held |= sym_kind(leaf) == SYM_VARIABLE && sym_lanes(leaf) > 1;
@@ -121,11 +127,11 @@ static void note_held(void *user, Sym leaf) {
 
 static const int64_t *reckon(Reckoning reckoning, Sym sym) {
     Context *context = reckoning.staging->context;
-    bool is_unfit = false;
-    sym_visit_leaves(context, sym, reckoning.is_guess ? note_held : note_unknown, &is_unfit);
-    if (is_unfit) return NULL;
+    bool has_held = false;
+    sym_visit_leaves(context, sym, note_held, &has_held);
+    if (has_held) return NULL;
     sym = sym_substitute(context, sym, reckon_leaf, &reckoning);
-    if (sym_newest(sym) || !is_modest(context, sym, reckoning.is_guess ? 62 : 48)) return NULL;
+    if (sym_newest(sym) || !is_modest(context, sym, 60)) return NULL;
     Sym rest;
     return lane_constants(context, sym, reckoning.staging->count, &rest);
 }

@@ -27,6 +27,8 @@ typedef struct Staging {
 /* NULL for any other kernel. */
 const Staging *staging_find(IrProgram *program, const IrInstruction *launch, Uniformity *uniformity,
                             const Target *target);
+/* Whether the thread and its element alone decide it. */
+bool is_the_holders(Context *context, Sym sym);
 /* Its value for each element of the tile; NULL if more than the holder decides that. */
 const int64_t *staging_values(const Staging *staging, Holders holders, Sym sym);
 

@@ -25,8 +25,14 @@ struct Turning {
 
 static IrValue *turned_value(Side *side, IrValue *old);
 
-/* As a table, and a step from each piece to the next; SYM_NONE where they differ in other ways. */
-static Sym by_piece(const Turning *turning, const int64_t *values) {
+static Sym give_up(Turning *turning) {
+    turning->has_failed = true;
+    return sym_small(0);
+}
+
+/* As a table, and a step from each piece to the next. */
+static Sym by_piece(Turning *turning, const int64_t *values) {
+    if (!values) return give_up(turning);
     const Staging *staging = turning->staging;
     Context *context = staging->context;
     uint32_t lanes = turning->lanes, band = lanes * staging->pieces_across;
@@ -35,7 +41,7 @@ static Sym by_piece(const Turning *turning, const int64_t *values) {
     for (uint32_t i = 0; i < staging->count; i++)
         if (values[i] !=
             values[i % lanes] + (Wide)down * (i / band) + (Wide)across * (i % band / lanes))
-            return SYM_NONE;
+            return give_up(turning);
     Sym steps = sym_add(context, sym_multiply(context, turning->down, sym_constant(context, down)),
                         sym_multiply(context, turning->across, sym_constant(context, across)));
     return sym_add(context, sym_table(context, values, lanes), steps);
@@ -43,13 +49,38 @@ static Sym by_piece(const Turning *turning, const int64_t *values) {
 
 static Sym turned_sym(Side *side, Sym old);
 
+/* Terms with the same factors besides the holder's: a stride, say, times a row. */
+typedef struct Multiple {
+    Sym common, held;
+} Multiple;
+
+static Multiple multiple_of(Context *context, const SymTerm *term) {
+    Multiple multiple = {sym_small(1), sym_constant(context, term->coefficient)};
+    for (uint32_t i = 0; i < term->factor_count; i++) {
+        Sym *part = is_the_holders(context, term->factors[i]) ? &multiple.held : &multiple.common;
+        *part = sym_multiply(context, *part, term->factors[i]);
+    }
+    return multiple;
+}
+
+/* A row or a column may step evenly from piece to piece where its terms alone do not. */
 static Sym turned_sum(Side *side, SymSum sum) {
     Context *context = side->turning->staging->context;
+    LIST(Multiple) multiples = {0};
+    for (uint32_t i = 0; i < sum.term_count; i++) {
+        Multiple multiple = multiple_of(context, &sum.terms[i]);
+        size_t j = 0;
+        while (j < multiples.count && !sym_same(multiples.items[j].common, multiple.common)) j++;
+        if (j == multiples.count)
+            APPEND(context, multiples, (Multiple){multiple.common, sym_small(0)});
+        multiples.items[j].held = sym_add(context, multiples.items[j].held, multiple.held);
+    }
     Sym total = sym_constant(context, sum.constant);
-    for (const SymTerm *term = sum.terms; term < sum.terms + sum.term_count; term++) {
-        Sym product = sym_constant(context, term->coefficient);
-        for (uint32_t i = 0; i < term->factor_count; i++)
-            product = sym_multiply(context, product, turned_sym(side, term->factors[i]));
+    for (size_t i = 0; i < multiples.count; i++) {
+        Sym product = turned_sym(side, multiples.items[i].held);
+        SymSum common = sym_sum(multiples.items[i].common);
+        for (uint32_t j = 0; common.term_count && j < common.terms[0].factor_count; j++)
+            product = sym_multiply(context, product, turned_sym(side, common.terms[0].factors[j]));
         total = sym_add(context, total, product);
     }
     return total;
@@ -60,7 +91,6 @@ static Sym turned_parts(Side *side, Sym old) {
     switch (sym_kind(old)) {
     case SYM_SUM: return turned_sum(side, sym_sum(old));
     case SYM_VARIABLE: return turned_value(side, sym_variable_of(old)->owner)->sym;
-    case SYM_TABLE: turning->has_failed = true; return sym_small(0);
     default: break;
     }
     Sym operands[3];
@@ -71,14 +101,13 @@ static Sym turned_parts(Side *side, Sym old) {
 
 /* The largest parts that depend only on the holder become numbers, so no division is left. */
 static Sym turned_sym(Side *side, Sym old) {
-    const Turning *turning = side->turning;
-    const Staging *staging = turning->staging;
+    const Staging *staging = side->turning->staging;
     if (sym_is_constant(old)) return old;
     Sym *known = map_get(&side->syms, old.word);
     if (known) return *known;
-    const int64_t *values = staging_values(staging, side->holders, old);
-    Sym sym = values ? by_piece(turning, values) : SYM_NONE;
-    if (sym_same(sym, SYM_NONE)) sym = turned_parts(side, old);
+    Sym sym = is_the_holders(staging->context, old)
+                  ? by_piece(side->turning, staging_values(staging, side->holders, old))
+                  : turned_parts(side, old);
     map_set(staging->context, &side->syms, old.word,
             context_copy(staging->context, &sym, 1, sizeof sym));
     return sym;
@@ -95,28 +124,43 @@ static IrInstruction *write_turned(Side *side, const IrInstruction *old) {
     return copy;
 }
 
+static IrValue *in_every_lane(Turning *turning, IrValue *value) {
+    if (value->type.lanes > 1) return value;
+    const uint32_t *zeros = NEW_ARRAY(turning->writer->context, uint32_t, turning->lanes);
+    return write_pick(turning->writer, value, zeros, turning->lanes);
+}
+
+static uint32_t lanes_for(const Turning *turning, const IrValue *old) {
+    return old->type.lanes > 1 || is_varying(turning->staging->uniformity, old) ? turning->lanes
+                                                                                : 1;
+}
+
 /* What is only stored, and under the same mask, needs no fill. */
 static IrValue *taken_value(Turning *turning) {
     const Staging *staging = turning->staging;
     IrValue *const *take = staging->take->operands.items;
     IrValue *const *store = staging->store->operands.items;
-    IrValue *value = turned_value(&turning->putting, staging->put->operands.items[3]);
+    IrValue *value =
+        in_every_lane(turning, turned_value(&turning->putting, staging->put->operands.items[3]));
     if (store[3] == staging->take->results.items[0] && sym_same(store[2]->sym, take[2]->sym) &&
         sym_newest(store[1]->sym) < store[3]->id)
         return value;
     return write_select(turning->writer, turned_sym(&turning->taking, take[2]->sym), value,
-                        turned_value(&turning->taking, take[3]));
+                        in_every_lane(turning, turned_value(&turning->taking, take[3])));
 }
 
 static IrValue *turned_result(Side *side, const IrValue *old) {
     Turning *turning = side->turning;
     const IrInstruction *instruction = old->instruction;
     if (instruction == turning->staging->take) return taken_value(turning);
-    if (instruction->operation == IR_PERMUTE)
-        return turned_value(side, instruction->operands.items[0]);
     Form form = form_of(turning->writer->context, old);
-    form.type.lanes = turning->lanes;
-    if (instruction->operation != IR_THREAD && instruction->operation != IR_SCRATCH)
+    form.type.lanes = lanes_for(turning, old);
+    if (instruction->operation == IR_PERMUTE) {
+        IrValue *operand = turned_value(side, instruction->operands.items[0]);
+        return write_name(turning->writer,
+                          form.type.lanes > 1 ? in_every_lane(turning, operand) : operand, form);
+    }
+    if (instruction->operation != IR_SCRATCH)
         return write_result(turning->writer, write_turned(side, instruction), form);
     turning->has_failed = true;
     return placeholder(turning->writer, form);
@@ -126,9 +170,10 @@ static IrValue *turned_value(Side *side, IrValue *old) {
     Turning *turning = side->turning;
     Writer *writer = turning->writer;
     if (old->kind == IR_CONSTANT)
-        return ir_float_constant(writer->program, (IrType){old->type.scalar, 1}, old->real);
-    if (old->kind == IR_EXPRESSION)
-        return ir_expression(writer->program, turned_sym(side, old->sym), turning->lanes);
+        return ir_float_constant(writer->program,
+                                 (IrType){old->type.scalar, lanes_for(turning, old)}, old->real);
+    if (old->kind == IR_EXPRESSION || is_made_by(old, IR_THREAD))
+        return ir_expression(writer->program, turned_sym(side, old->sym), lanes_for(turning, old));
     if (old->kind != IR_RESULT || !map_get(&turning->own, (uintptr_t)old->instruction)) {
         turning->has_failed |= old->type.lanes > 1;
         return old;
