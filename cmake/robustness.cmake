@@ -32,7 +32,7 @@ target_link_options(fuzz_npy PRIVATE LINKER:--wrap=quit,--wrap=allocate,--wrap=f
 add_library(muntin_failing STATIC $<TARGET_OBJECTS:muntin_internal> ${runtime_objects}
                                   ${command_sources})
 target_link_libraries(muntin_failing PRIVATE muntin_internal)
-set(renames malloc calloc strdup posix_memalign)
+set(renames malloc calloc strdup posix_memalign mmap mprotect pthread_create)
 list(TRANSFORM renames REPLACE ".+" "--redefine-sym=\\0=failing_\\0")
 add_custom_command(TARGET muntin_failing POST_BUILD
                    COMMAND ${CMAKE_OBJCOPY} ${renames} --redefine-sym=main=command_main

@@ -292,6 +292,8 @@ def _export(culprit: object, tensor: Any, adopt: Callable[[Any], object] | None)
             return Exported(tensor.__dlpack__(max_version=_DLPACK_VERSION, **stream), adopt, tensor)
         except TypeError:  # how the protocol has a producer from before DLPack 1 say so
             return Exported(tensor.__dlpack__(**stream), adopt, tensor)
+    except MemoryError:
+        raise
     except Exception as error:
         reason = str(error).partition("\n")[0]
         cause = f"its library will not share its memory: {reason}"

@@ -2,6 +2,12 @@
 
 Bridge bridge;
 
+PyObject *call_function_of(PyObject *module, const char *name, PyObject *arguments) {
+    PyObject *result = arguments ? PyObject_CallMethod(module, name, "O", arguments) : NULL;
+    Py_XDECREF(arguments);
+    return result;
+}
+
 PyObject *take_exception(void) {
     PyObject *type, *exception, *traceback;
     PyErr_Fetch(&type, &exception, &traceback);

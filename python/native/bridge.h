@@ -18,7 +18,11 @@ typedef struct Bridge {
 
 extern Bridge bridge;
 
-#define CALL_BRIDGE(name, ...) PyObject_CallMethod(bridge.module, name, __VA_ARGS__)
+/* Takes over the arguments: a tuple of them, or only one, or NULL for an exception. They are built
+ * first, since looking a function up may clear the exception of one that could not be made. */
+PyObject *call_function_of(PyObject *module, const char *name, PyObject *arguments);
+
+#define CALL_BRIDGE(name, ...) call_function_of(bridge.module, name, Py_BuildValue(__VA_ARGS__))
 
 bool bridge_add(PyObject *module);
 

@@ -80,6 +80,7 @@ static PyObject *call_operation(PyObject *self, PyObject *const *arguments, Py_s
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(keywords); i++) {
         PyObject *keyword = PyTuple_GET_ITEM(keywords, i);
         Py_ssize_t place = PySequence_Index(binding->parameters, keyword);
+        if (place < 0 && !PyErr_ExceptionMatches(PyExc_ValueError)) return NULL;
         if (place < count)
             return PyErr_Format(PyExc_TypeError, "%s(%s) got %s argument '%U'", name,
                                 binding->operation->parameters,

@@ -2,6 +2,7 @@
 #ifndef MUNTIN_PYTHON_LAYOUT_H
 #define MUNTIN_PYTHON_LAYOUT_H
 
+#include "bridge.h"
 #include "tensor.h"
 #include <muntin/layout.h>
 
@@ -28,7 +29,7 @@ bool layout_add(PyObject *module);
 /* layout(coordinate): the offset, or the slice if the coordinate keeps some modes. */
 PyObject *term_call(PyObject *self, PyObject *arguments, PyObject *keywords);
 /* Calls a function of muntin._layout. */
-#define CALL_LAYOUT(name, ...) PyObject_CallMethod(layout_module, name, __VA_ARGS__)
+#define CALL_LAYOUT(name, ...) call_function_of(layout_module, name, Py_BuildValue(__VA_ARGS__))
 extern PyObject *layout_module;
 
 /* ---- memref.c ---- */

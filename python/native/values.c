@@ -11,6 +11,13 @@ static Outcome outcome_of(bool success) {
     return success ? DONE : FAILED;
 }
 
+/* After a call that may have raised the `expected` exception, which only means no. */
+static Outcome decline_on(PyObject *expected) {
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(expected)) return FAILED;
+    PyErr_Clear();
+    return DECLINED;
+}
+
 static Outcome read_integer(PyObject *object, muntin_value *value) {
     int overflow;
     value->kind = MUNTIN_INTEGER;
@@ -18,9 +25,7 @@ static Outcome read_integer(PyObject *object, muntin_value *value) {
     if (!overflow) return DONE;
     value->kind = MUNTIN_UNSIGNED;
     value->unsigned_integer = PyLong_AsUnsignedLongLong(object);
-    if (!PyErr_Occurred()) return DONE;
-    PyErr_Clear();
-    return DECLINED;
+    return PyErr_Occurred() ? decline_on(PyExc_OverflowError) : DONE;
 }
 
 static Outcome read_string(PyObject *object, muntin_value *value) {
@@ -28,8 +33,7 @@ static Outcome read_string(PyObject *object, muntin_value *value) {
     value->kind = MUNTIN_STRING;
     value->string = PyUnicode_AsUTF8AndSize(object, &length);
     if (value->string && strlen(value->string) == (size_t)length) return DONE;
-    PyErr_Clear();
-    return DECLINED;
+    return decline_on(PyExc_UnicodeError);
 }
 
 static Outcome read_dtype(PyObject *object, muntin_value *value) {
@@ -99,7 +103,7 @@ static Outcome read_named_tuple(Conversion *conversion, PyObject *object, muntin
     PyObject *names = arena_hold(conversion->arena, PyObject_GetAttrString(object, "_fields"));
     if (names && PyTuple_Check(names))
         return outcome_of(read_fields(conversion, MUNTIN_TUPLE, object, names, value));
-    PyErr_Clear();
+    if (decline_on(PyExc_AttributeError) == FAILED) return FAILED;
     return outcome_of(read_items(conversion, MUNTIN_TUPLE, object, value));
 }
 

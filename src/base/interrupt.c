@@ -10,10 +10,16 @@ void muntin_set_interrupt_hook(bool (*is_interrupted)(void)) {
     hook = is_interrupted;
 }
 
+static _Thread_local bool defers;
+
+void interrupt_defer(bool is_deferred) {
+    defers = is_deferred;
+}
+
 bool interrupt_is_asked(void) {
     static _Thread_local int64_t due;
     bool (*is_interrupted)(void) = atomic_load_explicit(&hook, memory_order_acquire);
-    if (!is_interrupted) return false;
+    if (!is_interrupted || defers) return false;
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
     int64_t now = time.tv_sec * INT64_C(1000000000) + time.tv_nsec;

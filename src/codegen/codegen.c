@@ -167,6 +167,7 @@ Code codegen_emit(Context *context, const LowProgram *program, const Target *tar
     /* Older ones abort on orderings and copies that most kernels have, or ignore attributes. */
     if (LLVM_VERSION_MAJOR < 21 && target_is_gpu(target))
         fail_for_llvm(context, "target", target->name);
+    llvm_require_room(context, program->ir->value_count);
     Job *job = context_require_memory(context, malloc(sizeof *job));
     bool is_cubin = form == CODE_OBJECT && target->architecture == ARCHITECTURE_NVIDIA;
     *job = (Job){{context, target}, *target, program, is_cubin ? CODE_ASSEMBLY : form};

@@ -1,10 +1,12 @@
 #include "codegen/llvm.h"
 
+#include "base/interrupt.h"
 #include <llvm-c/Core.h>
 #include <llvm-c/Support.h>
 #include <llvm/Config/llvm-config.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 
 /* Passes that would only find again what lower has done, or look for what it never makes. They are
  * two fifths of the code generator's time. The machine scheduler stays, since a register tile
@@ -80,12 +82,22 @@ static void set_up(void) {
 
 void llvm_enter(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    interrupt_defer(true);
     pthread_rwlock_rdlock(&users);
     pthread_once(&once, set_up);
 }
 
 void llvm_leave(void) {
     pthread_rwlock_unlock(&users);
+    interrupt_defer(false);
+}
+
+/* The figures are above the most that any target has been seen to take. */
+void llvm_require_room(Context *context, size_t values) {
+    size_t bytes = (16 << 20) + values * (8 << 10);
+    void *room = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    munmap(context_require_memory(context, room == MAP_FAILED ? NULL : room), bytes);
 }
 
 void llvm_await_users(void) {

@@ -8,6 +8,10 @@
 /* Every use of LLVM lies between these. Any number of threads may be inside; they do not nest. */
 void llvm_enter(void);
 void llvm_leave(void);
+
+/* LLVM ends the process when it gets no memory. So this unwinds beforehand, unless the process may
+ * still map as much as a module of so many values takes. */
+void llvm_require_room(Context *context, size_t values);
 /* From outside: returns once no thread is inside. */
 void llvm_await_users(void);
 

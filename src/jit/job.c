@@ -51,15 +51,7 @@ static void run_from_halves(unsigned high, unsigned low) {
     run((Job *)((uintptr_t)high << 32 | low)); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* Not another thread, since a binding's lookups must come on the one that called. */
-static void run_on_spare_stack(Job *job) {
-    char *stack = mmap(NULL, SPARE_STACK, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
-    if (stack == MAP_FAILED) {
-        job->status = error_out_of_memory(job->error);
-        return;
-    }
-    mprotect(stack, GUARD_BYTES, PROT_NONE);
+static void run_on_stack(Job *job, char *stack) {
     ucontext_t caller, spare;
     getcontext(&spare);
     spare.uc_stack = (stack_t){.ss_sp = stack, .ss_size = SPARE_STACK};
@@ -67,15 +59,25 @@ static void run_on_spare_stack(Job *job) {
     makecontext(&spare, (void (*)(void))run_from_halves, 2, (unsigned)((uintptr_t)job >> 32),
                 (unsigned)(uintptr_t)job);
     swapcontext(&caller, &spare);
+}
+
+/* Not another thread, since a binding's lookups must come on the one that called. */
+static muntin_status run_on_spare_stack(Job *job) {
+    char *stack = mmap(NULL, SPARE_STACK, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+    if (stack == MAP_FAILED) return error_out_of_memory(job->error);
+    if (mprotect(stack, GUARD_BYTES, PROT_NONE))
+        job->status = error_out_of_memory(job->error);
+    else
+        run_on_stack(job, stack);
     munmap(stack, SPARE_STACK);
+    return job->status;
 }
 
 muntin_status job_run(muntin_error *error, void (*body)(Context *, void *), void *data) {
     muntin_error ignored;
     Job job = {error ? error : &ignored, body, data};
-    if (stack_left() >= NEEDED_STACK)
-        run(&job);
-    else
-        run_on_spare_stack(&job);
+    if (stack_left() < NEEDED_STACK) return run_on_spare_stack(&job);
+    run(&job);
     return job.status;
 }

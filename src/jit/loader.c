@@ -125,15 +125,16 @@ static size_t lay_out(const Loader *loader) {
 
 static noreturn void fail_to_load(Context *context, const char *reason) {
     fail_at(context, MUNTIN_LAUNCH_ERROR, (Span){0},
-            "see that this process has memory to spare, and may make memory executable",
+            "see that this process may make memory executable",
             "the compiled code could not be loaded: %s", reason);
 }
 
 static noreturn void fail_to_map(Context *context, LoadedCode *code) {
     char room[128];
-    const char *reason = strerror_r(errno, room, sizeof room);
+    int failure = errno;
     loader_release(code);
-    fail_to_load(context, reason);
+    if (failure == ENOMEM) context_require_memory(context, NULL);
+    fail_to_load(context, strerror_r(failure, room, sizeof room));
 }
 
 /* The library is never closed, so that a profile has one name for each address. */

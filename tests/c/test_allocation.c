@@ -1,15 +1,21 @@
 /* Fails each allocation in turn. This program links a copy of Muntin, with the command, whose calls
- * of the allocators come here; see cmake/robustness.cmake. LLVM's and the C library's own are left
- * alone. Under AddressSanitizer it also shows that no failure leaks. */
+ * for memory, mappings and threads come here; see cmake/robustness.cmake. LLVM's and the C
+ * library's own are left alone. Under AddressSanitizer it also shows that no failure leaks.
+ * tests/python/test_out_of_memory.py does the same for the binding, and test_drivers.py for GPUs.
+ */
 #include "base/context.h"
 #include "calls.h"
+#include "codegen/errand.h"
+#include "codegen/llvm.h"
 #include "temporary_cache.h"
 
 #include <errno.h>
 #include <math.h>
 #include <muntin/layout.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,7 +24,7 @@
  */
 enum { ARENA_TRIALS = 40 };
 
-typedef enum Source { HEAP, ARENA, SOURCE_COUNT } Source;
+typedef enum Source { HEAP, ARENA, THREAD, SOURCE_COUNT } Source;
 
 static atomic_long made[SOURCE_COUNT], doomed[SOURCE_COUNT]; /* from 1; 0 dooms none */
 
@@ -33,6 +39,10 @@ void *failing_malloc(size_t size);
 void *failing_calloc(size_t count, size_t size);
 char *failing_strdup(const char *string);
 int failing_posix_memalign(void **memory, size_t alignment, size_t size);
+void *failing_mmap(void *address, size_t size, int protection, int flags, int file, off_t offset);
+int failing_mprotect(void *address, size_t size, int protection);
+int failing_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                           void *(*body)(void *), void *data);
 void *allocate_in_arena(Context *context, size_t count,
                         size_t size) __asm__("__real_context_allocate");
 void *fail_in_arena(Context *context, size_t count, size_t size) __asm__("__wrap_context_allocate");
@@ -53,6 +63,19 @@ char *failing_strdup(const char *string) {
 
 int failing_posix_memalign(void **memory, size_t alignment, size_t size) {
     return fails(HEAP) ? ENOMEM : posix_memalign(memory, alignment, size);
+}
+
+void *failing_mmap(void *address, size_t size, int protection, int flags, int file, off_t offset) {
+    return fails(HEAP) ? MAP_FAILED : mmap(address, size, protection, flags, file, offset);
+}
+
+int failing_mprotect(void *address, size_t size, int protection) {
+    return fails(HEAP) ? -1 : mprotect(address, size, protection);
+}
+
+int failing_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                           void *(*body)(void *), void *data) {
+    return fails(THREAD) ? EAGAIN : pthread_create(thread, attributes, body, data);
 }
 
 void *fail_in_arena(Context *context, size_t count, size_t size) {
@@ -79,7 +102,7 @@ static muntin_status attempt(Scenario *scenario, Source source, long number) {
 static void fail_each(Scenario *scenario) {
     const char *setting = getenv("MUNTIN_TEST_TRIALS");
     long trials = setting ? strtol(setting, NULL, 10) : ARENA_TRIALS, refusals = 0;
-    for (Source source = 0; source < SOURCE_COUNT; source++) {
+    for (Source source = 0; source <= ARENA; source++) {
         attempt(scenario, source, 0);
         long count = made[source], step = source == ARENA && trials > 0 ? count / trials + 1 : 1;
         for (long number = 1; number <= count; number += step)
@@ -152,6 +175,9 @@ static muntin_status use_cache(muntin_error *error) {
     temporary_cache_begin();
     muntin_status status = run_on_cpu(error);
     if (!status) status = run_on_cpu(error);
+    muntin_cache_state cache;
+    if (!status) status = muntin_cache_inspect(&cache, error);
+    if (!status) status = muntin_cache_clear(error);
     doomed[HEAP] = doomed[ARENA] = 0;
     temporary_cache_end();
     return status;
@@ -187,6 +213,39 @@ static muntin_status show(muntin_error *error) {
     return status;
 }
 
+static muntin_status export(muntin_error *error) {
+    static const char *const TARGETS[] = {"cpu:neon", "sm_80"};
+    const muntin_export_options options = {"f", TARGETS, COUNT_OF(TARGETS), .minimal = true};
+    muntin_function *f;
+    muntin_export_files *files = NULL;
+    muntin_status status = open_program("f", &f, error);
+    if (!status) status = muntin_export(f, ARGUMENTS(2), &options, &files, error);
+    if (!status) assert_non_null(strstr(files->header, "int64_t arg_n"));
+    free(files);
+    muntin_function_release(f);
+    return status;
+}
+
+static void *parse(void *error) {
+    muntin_function *f;
+    if (open_program("f", &f, error)) return error;
+    muntin_function_release(f);
+    return NULL;
+}
+
+/* There the compiler maps a stack of its own. */
+static muntin_status use_small_stack(muntin_error *error) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    void *failure;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 1 << 20);
+    assert_int_equal(pthread_create(&thread, &attributes, parse, error), 0);
+    pthread_attr_destroy(&attributes);
+    pthread_join(thread, &failure);
+    return failure ? error->status : MUNTIN_OK;
+}
+
 static muntin_status use_layouts(muntin_error *error) {
     muntin_term *term;
     char *picture = NULL, *text = NULL;
@@ -203,9 +262,43 @@ static muntin_status use_layouts(muntin_error *error) {
 
 static void test_the_library(void **state) {
     (void)state;
-    static Scenario *const SCENARIOS[] = {run_on_cpu,     use_cache, simulate,
-                                          fuse_and_retry, show,      use_layouts};
+    static Scenario *const SCENARIOS[] = {run_on_cpu, use_cache, simulate,        fuse_and_retry,
+                                          show,       export,    use_small_stack, use_layouts};
     for (size_t i = 0; i < COUNT_OF(SCENARIOS); i++) fail_each(SCENARIOS[i]);
+}
+
+/* ---- Threads, which nothing needs ---- */
+
+static void test_a_launch_does_without_a_worker_and_asks_again(void **state) {
+    (void)state;
+    enum { COUNT = 1 << 22 };
+    static float ones[COUNT];
+    for (size_t i = 0; i < COUNT; i++) ones[i] = 1;
+    muntin_function *f;
+    muntin_error error;
+    expect_success(open_program("fused", &f, &error), &error);
+    made[THREAD] = 0;
+    doomed[THREAD] = 1;
+    for (int i = 0; i < 3; i++)
+        expect_success(call_for(COUNT, f, VALUES(VECTOR(ones, COUNT, 1)), &error), &error);
+    assert_int_equal(made[THREAD], 2);
+    muntin_function_release(f);
+}
+
+static void note_thread(void *thread) {
+    *(pthread_t *)thread = pthread_self();
+}
+
+static void test_an_errand_does_without_its_thread(void **state) {
+    (void)state;
+    for (Source source = HEAP; source <= THREAD; source += THREAD - HEAP) {
+        pthread_t runner = 0;
+        doomed[source] = made[source] + 1;
+        llvm_enter();
+        assert_true(errand_run(note_thread, NULL, &runner));
+        llvm_leave();
+        assert_true(pthread_equal(runner, pthread_self()));
+    }
 }
 
 /* ---- The command ---- */
@@ -235,8 +328,8 @@ static int run_command(const char *const *words, long number, char *said, size_t
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
-/* It either writes its file, or says why not and leaves the folder as it was. */
-static void fail_each_in_command(const char *const *words) {
+/* It either writes its files, or says why not and leaves the folder as it was. */
+static void fail_each_in_command(const char *const *words, const char *const *files) {
     char folder[] = "/tmp/muntin-test-XXXXXX", said[4096];
     int status = EXIT_SUCCESS;
     for (long number = 1; status != EXIT_UNHARMED; number++) {
@@ -245,24 +338,34 @@ static void fail_each_in_command(const char *const *words) {
         bool has_written = status == EXIT_SUCCESS || status == EXIT_UNHARMED;
         if (!has_written && (status != 1 || !strstr(said, "out of memory")))
             fail_msg("allocation %ld gave status %d and: %s", number, status, said);
-        assert_int_equal(!unlink("out"), has_written);
+        for (const char *const *file = files; *file; file++)
+            assert_int_equal(!unlink(*file), has_written);
         assert_int_equal(chdir("/") | rmdir(folder), 0);
     }
 }
 
 static void test_the_command(void **state) {
     (void)state;
+    static const char *const OUT[] = {"out", NULL};
     static const char SOFTMAX[] = MUNTIN_SOURCE_DIR "/examples/softmax.py";
     fail_each_in_command(
-        (const char *[]){"muntin", "run", SOFTMAX, "x=random:f32[2,3]", "-o", "out", NULL});
+        (const char *[]){"muntin", "run", SOFTMAX, "x=random:f32[2,3]", "-o", "out", NULL}, OUT);
     fail_each_in_command(
-        (const char *[]){"muntin", "layout", "(4,2):(1,4)", "--svg", "-o", "out", NULL});
+        (const char *[]){"muntin", "layout", "(4,2):(1,4)", "--svg", "-o", "out", NULL}, OUT);
+    fail_each_in_command((const char *[]){"muntin", "export",
+                                          MUNTIN_SOURCE_DIR "/tests/exports/1/source.py:add",
+                                          "x=f32[4]", "y=f32[4]", "skip=1", "--minimal", "--target",
+                                          "sm_80", "-o", ".", NULL},
+                         (const char *[]){"add.h", "add.o", NULL});
 }
 
 int main(void) {
+    setenv("MUNTIN_NUM_THREADS", "2", true);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_library),
         cmocka_unit_test(test_the_command),
+        cmocka_unit_test(test_a_launch_does_without_a_worker_and_asks_again),
+        cmocka_unit_test(test_an_errand_does_without_its_thread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,8 @@
 /* Many threads in Muntin at once. `./dev races` runs this under ThreadSanitizer, which sees the
  * compiler and the runtime, though not LLVM or the kernels. */
+#include "base/interrupt.h"
 #include "calls.h"
+#include "codegen/llvm.h"
 #include "temporary_cache.h"
 
 #include <muntin/layout.h>
@@ -217,6 +219,24 @@ static void *compile_until_stopped(void *stop) {
     return is_right ? stop : NULL;
 }
 
+static bool fork_and_interrupt(void) {
+    pid_t child = fork();
+    if (child == 0) _exit(0);
+    return waitpid(child, NULL, 0) == child;
+}
+
+/* As Python's does, when it runs a signal's handler. */
+static void test_the_hook_may_fork(void **state) {
+    (void)state;
+    muntin_set_interrupt_hook(fork_and_interrupt);
+    usleep(2 * INTERRUPT_NANOSECONDS / 1000);
+    llvm_enter();
+    assert_false(interrupt_is_asked());
+    llvm_leave();
+    assert_true(interrupt_is_asked());
+    muntin_set_interrupt_hook(NULL);
+}
+
 static void test_forking_while_another_thread_compiles(void **state) {
     (void)state;
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -250,6 +270,7 @@ int main(void) {
         cmocka_unit_test(test_threads_share_the_disk_cache),
         cmocka_unit_test(test_simulations_share_a_program),
         cmocka_unit_test(test_the_hook_stops_only_the_calls_that_it_wants_to),
+        cmocka_unit_test(test_the_hook_may_fork),
         cmocka_unit_test(test_forking_while_another_thread_compiles),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,7 +14,13 @@ from gpu.arrays import DLTensor, code_of
 ROOT = Path(__file__).resolve().parents[2]
 FROZEN = ROOT / "tests/exports/1"
 BUILD = Path(shutil.which("muntin")).parent
-ERRORS = {1: mt.CompileError, 2: mt.LayoutError, 3: mt.LaunchError, 4: mt.KernelFault}
+ERRORS = {
+    1: mt.CompileError,
+    2: mt.LayoutError,
+    3: mt.LaunchError,
+    4: mt.KernelFault,
+    5: MemoryError,
+}
 TENSOR, INTEGER, UNSIGNED, FLOAT, BOOLEAN, TUPLE, RECORD = 1, 2, 3, 4, 5, 8, 11
 STRICT = ("-Wall", "-Wextra", "-Wshadow", "-Werror")
 
@@ -77,14 +83,15 @@ def to_c(argument):
 
 
 class Linked:
-    """The export NAME in a folder. The library is made in `scratch`, or else there."""
+    """The export NAME in a folder. The library is made in `scratch`, or else there, and the linker
+    gets `extras` ahead of the runtime."""
 
-    def __init__(self, folder, name, scratch=None):
+    def __init__(self, folder, name, scratch=None, extras=()):
         scratch = Path(scratch or folder)
         source, library = scratch / f"{name}_entry.c", scratch / f"{name}.so"
         source.write_text(f'#include "{name}.h"\nvoid *entry = (void *){name};\n')
         runtime = BUILD / "libmuntin-runtime.so"
-        inputs = source, Path(folder, f"{name}.o"), runtime, f"-Wl,-rpath,{BUILD}"
+        inputs = source, Path(folder, f"{name}.o"), *extras, runtime, f"-Wl,-rpath,{BUILD}"
         includes = f"-I{ROOT}/include", f"-I{folder}"
         run(
             "cc",

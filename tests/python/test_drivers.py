@@ -1,5 +1,6 @@
 """The GPU runtime, against stand-ins for the drivers. Each test has a process of its own."""
 
+import collections
 import ctypes
 import functools
 import gc
@@ -14,11 +15,12 @@ import tempfile
 import threading
 import types
 from contextlib import redirect_stdout
+from pathlib import Path
 
 import muntin as mt
 import numpy as np
 import pytest
-from export_support import FROZEN, Linked, best_cpu, exported
+from export_support import BUILD, FROZEN, Linked, best_cpu, exported
 from gpu import arrays, stand_in
 from gpu.arrays import to_gpu
 from muntin import ops
@@ -609,6 +611,65 @@ def test_an_export_runs_the_best_target_of_each_device(gpu, streams):
     if gpu.NAME == "cuda":
         with pytest.raises(mt.LaunchError, match="that is a sm_75, and 'f' was exported for"):
             call(2, 2)
+
+
+# ---- Memory that runs out ----
+
+ASKING_ALLOCATORS = """
+#include <stddef.h>
+int (*fails)(void *caller);
+void *__real_malloc(size_t), *__real_calloc(size_t, size_t);
+void *__wrap_malloc(size_t size) {
+    return fails(__builtin_return_address(0)) ? NULL : __real_malloc(size);
+}
+void *__wrap_calloc(size_t count, size_t size) {
+    return fails(__builtin_return_address(0)) ? NULL : __real_calloc(count, size);
+}
+"""
+
+
+@on(CUDA, HIP)
+def test_each_allocation_of_the_runtime_and_the_driver_may_fail(gpu, streams):
+    """Each attempt fails the first request that none has yet, until one meets no such request."""
+    module = mt.module(SOURCE + "@mt.jit\ndef f(x, y):\n    say(x, 1)\n    add(twice(x), y)")
+    compiled = module.f.compile(*[mt.spec("f32[100]")] * 2, target=gpu.architectures[0])
+    with tempfile.TemporaryDirectory() as folder:
+        compiled.export(folder, minimal=True)
+        Path(folder, "asking.c").write_text(ASKING_ALLOCATORS)
+        wrapped = BUILD / "libmuntin-runtime.a", "-Wl,--wrap=malloc,--wrap=calloc", "-lm"
+        function = Linked(folder, "f", extras=(Path(folder, "asking.c"), *wrapped))
+    failed, asked, refusals, current = set(), collections.Counter(), 0, gpu.current
+
+    def fails(requester):
+        asked[requester] += 1
+        if len(failed) > before or (requester, asked[requester]) in failed:
+            return False
+        failed.add((requester, asked[requester]))
+        return True
+
+    hook = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(fails)
+    stand_in.poke(ctypes.c_void_p, *map(address_of, (function.library.fails, hook)))
+    allocating = re.compile("Retain|Alloc|Malloc|Memset|Load|GetFunction|Launch")
+    gpu.lacks_memory_for = lambda name: allocating.search(name) and fails(name)
+    before = -1
+    while len(failed) > before:
+        x, y, before = numbers(gpu), numbers(gpu), len(failed)
+        asked.clear()
+        try:
+            function(x.record.view, y.record.view)
+        except MemoryError:
+            refusals += 1
+        gpu.finish()
+        assert not gpu.pool and gpu.current == current and not getattr(gpu.thread, "mode", 0)
+    assert refusals > 10 and refusals >= len(failed) - 2  # a print waits until there is memory
+    assert gpu.NAME != "cuda" or (y.get() == 3 * np.arange(100)).all()
+
+
+def address_of(function):
+    return ctypes.cast(function, ctypes.c_void_p).value
+
+
+# ---- Exports of earlier releases ----
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the object is for x86-64")

@@ -66,10 +66,10 @@ static bool print_next(DeviceLog *log, const muntin_launch_context *context) {
     for (size_t i = 0; i < count; i++) values[i] = cell_at(log, at + 1 + i)->value;
     muntin_error ignored;
     Call call = {.plan = author->plan, .context = context, .error = &ignored};
-    report_message(&call, message, values, NULL);
+    bool is_printed = report_message(&call, message, values, NULL) == MUNTIN_OK;
     free(values);
-    free_cells(log, at + 1 + count);
-    return true;
+    if (is_printed) free_cells(log, at + 1 + count);
+    return is_printed;
 }
 
 /* Only up to `end`, since a kernel that is running may print faster than this reads. */

@@ -116,6 +116,7 @@ class Driver:
         self.queue, self.graph, self.capturing = [], [], None
         self.broken = set()  # the devices on which a kernel trapped
         self.free_bytes = 2**34
+        self.lacks_memory_for = lambda function_name: False
         self.runs_kernels, self.is_out_of_fuel = True, False
         self.objects, self.handles = {}, itertools.count(0x1000, 16)
         self.thread = threading.local()
@@ -130,6 +131,8 @@ class Driver:
 
         def call(*arguments):
             try:
+                if self.lacks_memory_for(name):
+                    raise Refusal(OUT_OF_MEMORY)
                 return method(*arguments) or 0
             except Refusal as refusal:
                 self.thread.last_error = refusal.args[0]
