@@ -30,10 +30,12 @@ static LLVMValueRef pad_mask(const Emitter *emitter, LLVMValueRef mask, uint32_t
 
 enum { MASK_REGISTER_LANES = 8 };
 
-/* LLVM 22 folds a narrowing into a masked store, and if it then finds the mask to keep one lane, it
- * stores that lane at its old width, over its neighbours. So it may not see the mask. */
+/* LLVM 22 folds a narrowing of integers into a masked store, and if it then finds the mask to keep
+ * one lane, it stores that lane at its old width, over its neighbours. So it may not see the mask.
+ */
 LLVMValueRef emit_store_mask(const Emitter *emitter, LLVMValueRef mask, IrScalar stored) {
-    if (!emitter->target->has_mask_registers || stored == IR_I64 || stored == IR_F64) return mask;
+    bool may_be_narrowed = stored != IR_I64 && stored != IR_F64 && stored != IR_F32;
+    if (!emitter->target->has_mask_registers || !may_be_narrowed) return mask;
     uint32_t lanes[PIECE_LANE_LIMIT], size = LLVMGetVectorSize(LLVMTypeOf(mask));
     mask = hide_origin(emitter, pad_mask(emitter, mask, MASK_REGISTER_LANES));
     for (uint32_t i = 0; i < size; i++) lanes[i] = i;

@@ -188,6 +188,10 @@ IrValue *ir_add_parameter(IrProgram *program, IrInstruction *owner, IrBlock *blo
 /* Whether the last instruction is one that ends a block, or a loop with no count. */
 bool ir_block_ends(const IrBlock *block);
 
+static inline bool ir_is_pure(const IrInstruction *instruction) {
+    return (IR_OPERATIONS[instruction->operation].flags & IR_PURE) == IR_PURE;
+}
+
 /* A tally is one too. */
 static inline bool ir_is_barrier(const IrInstruction *instruction) {
     return instruction->operation == IR_BARRIER || instruction->operation == IR_TALLY;

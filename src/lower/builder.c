@@ -169,7 +169,14 @@ static size_t operand_count(const Recipe *recipe) {
     return count;
 }
 
-static bool is_made_by(const IrValue *value, const Recipe *recipe) {
+Recipe recipe_of(const IrInstruction *pure) {
+    Recipe recipe = {pure->operation, pure->results.items[0]->type, .dtype = pure->dtype,
+                     .lanes = pure->lanes};
+    for (size_t i = 0; i < pure->operands.count; i++) recipe.operands[i] = pure->operands.items[i];
+    return recipe;
+}
+
+bool follows_recipe(const IrValue *value, const Recipe *recipe) {
     const IrInstruction *maker = value->instruction;
     if (!maker || maker->operation != recipe->operation || maker->dtype != recipe->dtype ||
         !same_type(value->type, recipe->type))
@@ -237,7 +244,7 @@ IrValue *build_pure(Builder *builder, Recipe recipe) {
     uintptr_t hash =
         hash_of(words, COUNT_OF(words), recipe.lanes, recipe.type.lanes * sizeof(uint32_t));
     IrValue *known = map_get(&builder->known, hash);
-    if (known && is_made_by(known, &recipe) && is_visible(builder, known)) return known;
+    if (known && follows_recipe(known, &recipe) && is_visible(builder, known)) return known;
     IrValue *value = make(builder, &recipe);
     map_set(builder->context, &builder->known, hash, value);
     return value;

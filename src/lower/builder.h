@@ -88,6 +88,8 @@ typedef struct Recipe {
 } Recipe;
 
 IrValue *build_pure(Builder *builder, Recipe recipe);
+Recipe recipe_of(const IrInstruction *pure);
+bool follows_recipe(const IrValue *value, const Recipe *recipe);
 
 /* The rest take a scalar for any vector operand, and give a scalar when all operands are. */
 IrValue *build_elementwise(Builder *builder, Recipe recipe); /* sets the type's lanes */

@@ -34,17 +34,29 @@ static IrValues finish(Builder *builder, IrInstruction *instruction, IrValues li
 
 /* ---- Branches ---- */
 
+/* A test for a ragged tile is the opposite of the one that an access made for a whole one. */
+static IrValue *known_opposite(Lowering *lowering, const IrInstruction *choice) {
+    Sym condition = choice->operands.items[0]->sym;
+    if (!lowering->kernel || is_device(lowering) || sym_kind(condition) != SYM_NOT_NEGATIVE ||
+        recall_lowered(lowering, condition, lowering->first_lane, 1))
+        return NULL;
+    return recall_lowered(lowering, sym_not(lowering->context, condition), lowering->first_lane, 1);
+}
+
 void lower_branches(Lowering *lowering, const IrInstruction *instruction) {
     Builder *builder = lowering->builder;
-    IrValue *condition = NULL;
-    if (instruction->operation == IR_IF)
+    bool is_if = instruction->operation == IR_IF;
+    IrValue *condition = is_if ? known_opposite(lowering, instruction) : NULL;
+    bool swaps = condition != NULL;
+    if (is_if && !swaps)
         condition = lower_value(lowering, instruction->operands.items[0], lowering->first_lane, 1);
     IrInstruction *low =
         build_instruction(builder, instruction->operation, &condition, condition != NULL);
     set_jump(lowering, instruction, (Jump){IR_EXIT, low, instruction->results.items});
     for (int arm = 0; arm < (condition ? 2 : 1); arm++) {
         place_open_arm(builder, low, arm, PLACE_BRANCH);
-        if (instruction->blocks[arm]) lower_instructions(lowering, instruction->blocks[arm]);
+        const IrBlock *block = instruction->blocks[arm != swaps];
+        if (block) lower_instructions(lowering, block);
         place_close(builder);
     }
     build_append(builder, low);

@@ -135,6 +135,8 @@ LowProgram *lower_program(IrProgram *program, const Target *target) {
     lower_instructions(&lowering, &program->body);
     sweep_unused(low->ir);
     schedule_program(low->ir);
-    if (!target_is_gpu(target)) share_equal_kernels(&builder, low);
+    if (target_is_gpu(target)) return low;
+    join_neighbouring_branches(low);
+    share_equal_kernels(&builder, low);
     return low;
 }

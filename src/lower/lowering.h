@@ -233,13 +233,18 @@ void lower_poll(Lowering *lowering, const IrInstruction *loop, IrValue *index, u
 
 /* ---- sweep.c ---- */
 
-/* Removes the instructions of a low program whose results nothing uses. */
+/* Removes what nothing uses of a low program's instructions, and of its branches' results. */
 void sweep_unused(IrProgram *program);
 
 /* ---- schedule.c ---- */
 
 /* Reorders long stretches of pure instructions, so that they need fewer registers. */
 void schedule_program(IrProgram *program);
+
+/* ---- neighbours.c ---- */
+
+/* For a CPU. Afterwards, values are no longer numbered in the order in which they are made. */
+void join_neighbouring_branches(LowProgram *program);
 
 /* ---- duplicates.c ---- */
 

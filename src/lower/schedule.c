@@ -76,14 +76,10 @@ static void schedule_stretch(Scheduler *scheduler, IrInstruction **stretch, size
     }
 }
 
-static bool is_pure(const IrInstruction *instruction) {
-    return (IR_OPERATIONS[instruction->operation].flags & IR_PURE) == IR_PURE;
-}
-
 static void schedule_block(Scheduler *scheduler, const IrBlock *block) {
     IrInstruction **items = block->instructions.items;
     for (size_t start = 0, end; start < block->instructions.count; start = end + 1) {
-        for (end = start; end < block->instructions.count && is_pure(items[end]);) end++;
+        for (end = start; end < block->instructions.count && ir_is_pure(items[end]);) end++;
         if (end - start >= LONG_STRETCH) schedule_stretch(scheduler, items + start, end - start);
         for (int arm = 0; end < block->instructions.count && arm < 2 && items[end]->blocks[arm];
              arm++)

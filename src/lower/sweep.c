@@ -6,6 +6,13 @@ static bool is_needed(const IrInstruction *instruction, const bool *used) {
     return used[instruction->results.items[0]->id];
 }
 
+/* Keeps the values that go with a result that is used. */
+static void keep_used(IrValues *values, IrValues results, const bool *used) {
+    values->count = 0;
+    for (size_t i = 0; i < results.count; i++)
+        if (used[results.items[i]->id]) values->items[values->count++] = values->items[i];
+}
+
 /* Backward, so that every use is seen before its definition. */
 static void sweep_block(IrBlock *block, bool *used) {
     IrInstruction **items = block->instructions.items;
@@ -14,10 +21,14 @@ static void sweep_block(IrBlock *block, bool *used) {
         IrInstruction *instruction = items[i];
         if (!is_needed(instruction, used)) continue;
         items[--kept] = instruction;
+        if (instruction->operation == IR_EXIT)
+            keep_used(&instruction->operands, instruction->target->results, used);
         for (size_t j = 0; j < instruction->operands.count; j++)
             if (instruction->operands.items[j]) used[instruction->operands.items[j]->id] = true;
         for (int arm = 0; arm < 2; arm++)
             if (instruction->blocks[arm]) sweep_block(instruction->blocks[arm], used);
+        if (instruction->operation == IR_IF || instruction->operation == IR_SCOPE)
+            keep_used(&instruction->results, instruction->results, used);
     }
     if (!kept) return;
     block->instructions.items += kept;

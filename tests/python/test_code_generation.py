@@ -590,3 +590,30 @@ def test_code_does_not_depend_on_what_was_compiled_before(target):
     first = emit(ops.softmax, "f32")
     emit(ops.gelu, "bf16")
     assert emit(ops.softmax, "f32") == first
+
+
+NEIGHBOURS = mt.module("""
+    N = mt.dim("N")
+
+    @mt.kernel
+    def kernel(x, y, total):
+        a, b = (mt.local_tile(each, 64, mt.block_idx.x) for each in (x, y))
+        first = a.load(fill=0.0)
+        b.store(first + 1)
+        a.store(b.load(fill=0.0) * first)
+        total[mt.block_idx.x] = first.sum()
+
+    @mt.jit
+    def launch(x: mt.Tensor[mt.f32, (N,)], y: mt.Tensor[mt.f32, (N,)], total):
+        kernel(x, y, total).launch(grid=mt.ceil_div(N, 64))
+""").launch
+
+
+def test_neighbouring_accesses_share_a_branch_and_its_masks(run):
+    start = np.arange(150, dtype=np.float32)
+    x, y, total = start.copy(), np.zeros_like(start), np.zeros(3, np.float32)
+    run(NEIGHBOURS, x, y, total)
+    assert (x.tolist(), y.tolist()) == ((start * (start + 1)).tolist(), (start + 1).tolist())
+    assert total.tolist() == [start[i : i + 64].sum() for i in (0, 64, 128)]
+    lowered = NEIGHBOURS.compile(x, y, total, target="cpu:avx512").emit("lowered")
+    assert lowered.count("_masked") == 4 * len(re.findall(r": i1x16 = ", lowered)) > 0

@@ -41,8 +41,8 @@ static bool is_lane_by_lane(const IrInstruction *instruction) {
     if (instruction->operation == IR_PERMUTE)
         return instruction->operands.count == 1 &&
                (!instruction->lanes || instruction->operands.items[0]->type.lanes == 1);
-    return (IR_OPERATIONS[instruction->operation].flags & IR_PURE) == IR_PURE &&
-           instruction->operation != IR_PACK && instruction->operation != IR_LANE_BITS;
+    return ir_is_pure(instruction) && instruction->operation != IR_PACK &&
+           instruction->operation != IR_LANE_BITS;
 }
 
 static bool is_only(const IrInstruction **place, const IrInstruction *instruction) {
