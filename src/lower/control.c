@@ -114,19 +114,31 @@ static IrValues lower_inner_turn(Lowering *lowering, const IrInstruction *loop, 
     return finish(builder, scope, carried);
 }
 
+/* Opens the body of a new loop, whose parameters are its index and then what it carries. */
+static IrInstruction *open_loop(Builder *builder, IrValue *count, IrType index_type,
+                                IrValues first_values) {
+    IrInstruction *low = build_instruction(builder, IR_LOOP, &count, 1);
+    place_open_arm(builder, low, 0, PLACE_LOOP);
+    build_parameter(builder, low, low->blocks[0], index_type);
+    for (size_t i = 0; i < first_values.count; i++) {
+        APPEND(builder->context, low->operands, first_values.items[i]);
+        build_parameter(builder, low, low->blocks[0], first_values.items[i]->type);
+    }
+    return low;
+}
+
+static IrValues carried_by(const IrInstruction *low) {
+    IrValues parameters = low->blocks[0]->parameters;
+    return (IrValues){parameters.items + 1, parameters.count - 1};
+}
+
 /* `count` times `turns` turns of the high loop, from the index `start`. */
 static IrValues lower_turns(Lowering *lowering, const IrInstruction *loop, IrValue *start,
                             IrValue *count, uint32_t turns, IrValues first_values) {
     Builder *builder = lowering->builder;
-    IrInstruction *low = build_instruction(builder, IR_LOOP, &count, 1);
-    place_open_arm(builder, low, 0, PLACE_LOOP);
-    IrValue *index = build_parameter(builder, low, low->blocks[0], start->type);
-    IrValues carried = {0};
-    for (size_t i = 0; i < first_values.count; i++) {
-        APPEND(lowering->context, low->operands, first_values.items[i]);
-        APPEND(lowering->context, carried,
-               build_parameter(builder, low, low->blocks[0], first_values.items[i]->type));
-    }
+    IrInstruction *low = open_loop(builder, count, start->type, first_values);
+    IrValue *index = low->blocks[0]->parameters.items[0];
+    IrValues carried = carried_by(low);
     lower_poll(lowering, loop, index, turns);
     index = build_with_constant(builder, IR_INTEGER_MULTIPLY, index, turns);
     index = build_binary(builder, IR_INTEGER_ADD, index, start);
@@ -139,8 +151,27 @@ static IrValues lower_turns(Lowering *lowering, const IrInstruction *loop, IrVal
     return finish(builder, low, count ? first_values : (IrValues){0});
 }
 
+/* Counting a round's turns, a few at a time, takes the place of the jump back. */
+static IrValues lower_rounds(Lowering *lowering, const Loop *loop, int64_t turns) {
+    enum { TURNS_A_COUNT = 4 };
+    Builder *builder = lowering->builder;
+    IrInstruction *low = open_loop(builder, NULL, (IrType){IR_I64, 1}, loop->first_values);
+    IrValue *start = build_with_constant(builder, IR_INTEGER_MULTIPLY,
+                                         low->blocks[0]->parameters.items[0], turns);
+    IrValues values = lower_turns(lowering, loop->high, start,
+                                  build_integer(builder, IR_I64, turns / TURNS_A_COUNT),
+                                  TURNS_A_COUNT, carried_by(low));
+    IrValue *is_due = build_integer(builder, IR_I1, 1);
+    build_effect(builder, IR_POLL, &is_due, 1);
+    build_jump(builder, IR_REPEAT, low, values);
+    place_close(builder);
+    return finish(builder, low, (IrValues){0});
+}
+
 static IrValues lower_unrolled(Lowering *lowering, const Loop *loop, uint32_t turns) {
     Builder *builder = lowering->builder;
+    int64_t round = turns_between_polls(lowering, loop->high);
+    if (round) return lower_rounds(lowering, loop, round);
     IrValue *zero = build_integer(builder, loop->count ? loop->count->type.scalar : IR_I64, 0);
     if (turns < 2 || !loop->count)
         return lower_turns(lowering, loop->high, zero, loop->count, 1, loop->first_values);

@@ -230,6 +230,9 @@ Sym launch_work(const Lowering *lowering, const IrInstruction *launch);
 /* At the top of a low turn that does `turns` of the loop's: if the loop may run for long, lets the
  * runtime end it, about once a millisecond. */
 void lower_poll(Lowering *lowering, const IrInstruction *loop, IrValue *index, uint32_t turns);
+/* Not 0 for a tight loop with no count, which lower_poll leaves alone: it runs in rounds of so many
+ * turns, with a poll after each. */
+int64_t turns_between_polls(const Lowering *lowering, const IrInstruction *loop);
 
 /* ---- sweep.c ---- */
 

@@ -96,6 +96,7 @@ Sym launch_work(const Lowering *lowering, const IrInstruction *launch) {
 enum {
     POLL_PERIOD = 1 << 22,
     LONG_WORK = 1 << 28,
+    TIGHT_WORK = 10,               /* in a longer turn, a poll's test is lost in the rest */
     ORDINARY_TRIP_COUNT = 1 << 16, /* stands for a run-time count of up to 32 bits */
 };
 
@@ -121,14 +122,19 @@ static uint64_t lengthy_work(const Lowering *lowering, const IrInstruction *inst
     return work < LONG_WORK ? work : LONG_WORK;
 }
 
+/* How many turns of this much work lie between two polls: a power of two. */
+static int64_t poll_period(Sym work) {
+    int64_t period = POLL_PERIOD;
+    while (period > 1 && period * sym_value(work) > POLL_PERIOD) period /= 2;
+    return period;
+}
+
 /* Whether the work so far has just passed a multiple of POLL_PERIOD. */
 static IrValue *is_due(Lowering *lowering, IrValue *index, Sym work) {
     Builder *builder = lowering->builder;
     IrValue *turns = build_with_constant(builder, IR_INTEGER_ADD, index, 1);
     if (sym_is_constant(work)) {
-        int64_t period = POLL_PERIOD;
-        while (period > 1 && period * sym_value(work) > POLL_PERIOD) period /= 2;
-        IrValue *rest = build_with_constant(builder, IR_AND, turns, period - 1);
+        IrValue *rest = build_with_constant(builder, IR_AND, turns, poll_period(work) - 1);
         return build_not(builder, build_not_zero(builder, rest));
     }
     IrValue *step = lower_word(lowering, work);
@@ -137,11 +143,25 @@ static IrValue *is_due(Lowering *lowering, IrValue *index, Sym work) {
                          build_with_constant(builder, IR_AND, done, POLL_PERIOD - 1), step);
 }
 
+static bool needs_polls(const Lowering *lowering, const IrInstruction *loop) {
+    return lowering->kernel && !is_device(lowering) && lengthy_work(lowering, loop) >= LONG_WORK;
+}
+
+static Sym turn_work(const Lowering *lowering, const IrInstruction *loop) {
+    return limited(lowering->context,
+                   block_work(lowering, loop->blocks[0], lowering->kernel->high));
+}
+
+int64_t turns_between_polls(const Lowering *lowering, const IrInstruction *loop) {
+    if (loop->operands.items[0] || !needs_polls(lowering, loop)) return 0;
+    Sym work = turn_work(lowering, loop);
+    return sym_is_constant(work) && sym_value(work) <= TIGHT_WORK ? poll_period(work) : 0;
+}
+
 void lower_poll(Lowering *lowering, const IrInstruction *loop, IrValue *index, uint32_t turns) {
     Context *context = lowering->context;
-    if (!lowering->kernel || is_device(lowering) || lengthy_work(lowering, loop) < LONG_WORK)
-        return;
-    Sym turn = limited(context, block_work(lowering, loop->blocks[0], lowering->kernel->high));
+    if (!needs_polls(lowering, loop) || turns_between_polls(lowering, loop)) return;
+    Sym turn = turn_work(lowering, loop);
     IrValue *due = is_due(lowering, build_resize(lowering->builder, index, 64, false),
                           sym_multiply(context, turn, sym_small(turns)));
     build_effect(lowering->builder, IR_POLL, &due, 1);
