@@ -10,7 +10,7 @@ import functools
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +33,7 @@ from ._operators import (
 from ._tensors import CPU, CUDA, LIBRARY_NAME, ROCM, Spec, View, library_dtype
 
 _TARGET = "muntin"
+_KEPT_SITES = 1024  # each new float makes one, which costs only a rehearsal
 # What a traced number is rehearsed with, and the narrowest dtype that a handler reads it in.
 _NUMBERS = {"b": (True, jnp.bool_), "i": (1, jnp.int32), "u": (1, jnp.uint32)}
 _REAL = (1.0, jnp.float32)
@@ -86,40 +87,109 @@ def _take_view(base: Any, view: View) -> Any:
     return flat.at[sum(steps, view.offset)].get(mode="promise_in_bounds")
 
 
+class _Buffers(NamedTuple):
+    """What a rehearsal shows of a custom call. Each number is a place among its tensor operands
+    and then its results, which are the homes of the allocations and then the written operands."""
+
+    operands: tuple[Spec, ...]
+    homes: tuple[Spec, ...]
+    written: tuple[int, ...]
+    allocations: tuple[tuple[int, Spec], ...]  # each in turn, with which of the homes it takes
+    views: tuple[tuple[int, View], ...]  # that the function returns, with the place of each base
+
+    @staticmethod
+    def of(rehearsal: Rehearsal, operands: Sequence[Spec], views: Sequence[View]) -> _Buffers:
+        place = {id(each): i for i, each in enumerate(operands)}
+        written = tuple(place[id(each)] for each in rehearsal.written)
+        first_written = len(operands) + len(rehearsal.homes)
+        place |= {key: len(operands) + home for key, home in rehearsal.home_of.items()}
+        place |= {id(each): i for i, each in enumerate(rehearsal.written, first_written)}
+        return _Buffers(
+            tuple(operands),
+            tuple(rehearsal.homes),
+            written,
+            tuple((rehearsal.home_of[id(each)], each) for each in rehearsal.allocations),
+            tuple((place[id(each.base)], each) for each in views),
+        )
+
+
+def _make_program(site: _Site, buffers: _Buffers) -> Callable[..., list[Any]]:
+    """It takes the site's operands, and then the bits of its Python floats, and gives its views."""
+    signature = f"{site.function.__qualname__}: " + " ".join(
+        f"{_array_type(each).dtype}{list(each.shape)}"
+        for each in (*buffers.operands, *(spec for _, spec in buffers.allocations))
+    )
+    index = _native.add_xla_site(
+        site.function,
+        site.stand_ins,
+        site.keywords,
+        site.device,
+        signature,
+        (*site.scalars, *site.floats),
+        tuple(home for home, _ in buffers.allocations),
+        tuple(spec.dtype._code for _, spec in buffers.allocations),
+    )
+    outputs = (*buffers.homes, *(buffers.operands[i] for i in buffers.written))
+
+    def program(arrays: Sequence[Any], *bits: Any) -> list[Any]:
+        operands = site.operands(arrays)
+        dtypes = [
+            jax.dtypes.canonicalize_dtype(_array_type(view.spec).dtype) for _, view in buffers.views
+        ]
+        with jax.enable_x64():  # or else the buffers of 64-bit tensors would be half their size
+            floats = [jax.lax.bitcast_convert_type(each, jnp.float64) for each in bits]
+            results = jax.ffi.ffi_call(
+                _TARGET,
+                [_array_type(each) for each in outputs],
+                vmap_method="sequential",
+                input_output_aliases={
+                    place: i for i, place in enumerate(buffers.written, len(buffers.homes))
+                },
+            )(*operands, *floats, index=np.uint32(index), signature=signature)
+            bases = [*operands[: len(buffers.operands)], *results]
+            return [
+                _take_view(bases[place], view).astype(dtype)
+                for (place, view), dtype in zip(buffers.views, dtypes, strict=True)
+            ]
+
+    return jax.jit(program)  # type: ignore[no-any-return]
+
+
 class _Site:
-    """One form of call. Its arrays are those of the arguments, depth first."""
+    """One form of call. Its arrays are those of the arguments, depth first.
+
+    Sites that differ only in Python's floats share a program, which takes those as operands. They
+    go as bits, which JAX does not narrow. A host function cannot read an operand on a GPU.
+    """
 
     def __init__(
         self, operator: _Operator, arguments: tuple[Any, ...], keywords: tuple[str, ...]
     ) -> None:
-        self.operator, self.function = operator, operator.function
+        self.operator, self.function, self.keywords = operator, operator.function, keywords
         self.names = (*operator.names_by_position(len(arguments) - len(keywords)), *keywords)
+        self.device = _default_device()
         self.statics = map_leaves(lambda each: _Hole if _is_array(each) else each, arguments)
         self.scalars = [i for i, each in enumerate(arguments) if self.is_number(i, each)]
+        self.floats = [i for i, each in enumerate(arguments) if self.is_free_float(i, each)]
+        self.bits = [np.float64([arguments[i]]).view(np.uint32) for i in self.floats]
         self.stand_ins = tuple(map(self.stand_in, range(len(arguments)), arguments))
-        self.tensors = [each for each in leaves_of(self.stand_ins) if isinstance(each, Spec)]
-        device = _default_device()
         self.rehearsal = Rehearsal(
-            self.function, self.stand_ins, keywords, device, bool(self.scalars)
+            self.function, self.stand_ins, keywords, self.device, bool(self.scalars)
         )
         self.require_fixed_result()
         self.result = self.whole_result()
-        self.views = [each for each in leaves_of(self.result) if isinstance(each, View)]
-        allocations = self.rehearsal.allocations
-        self.signature = f"{self.function.__qualname__}: " + " ".join(
-            f"{_array_type(each).dtype}{list(each.shape)}" for each in (*self.tensors, *allocations)
+        buffers = _Buffers.of(
+            self.rehearsal,
+            [each for each in leaves_of(self.stand_ins) if isinstance(each, Spec)],
+            [each for each in leaves_of(self.result) if isinstance(each, View)],
         )
-        self.index = _native.add_xla_site(
-            self.function,
-            self.stand_ins,
-            keywords,
-            device,
-            self.signature,
-            tuple(self.scalars),
-            tuple(self.rehearsal.home_of[id(each)] for each in allocations),
-            tuple(each.dtype._code for each in allocations),
-        )
-        self.run = jax.jit(self.differentiable())
+        shared = [float if i in self.floats else each for i, each in enumerate(arguments)]
+        key = operator.key(shared, keywords), buffers
+        if key not in operator.programs:
+            operator.programs[key] = _make_program(self, buffers)
+        self.program = operator.programs[key]
+        self.differentiable = jax.custom_vjp(self.call)
+        self.differentiable.defvjp(self.forward, self.backward, symbolic_zeros=True)
 
     # ---- Rehearsing ----
 
@@ -132,6 +202,11 @@ class _Site:
             cause = f"argument '{parameter.name}' is traced, but must be known at compile time"
             raise refuse(self.function, cause, "make it a static argument of jax.jit")
         return parameter.kind in ("int", "float", "bool")
+
+    def is_free_float(self, position: int, argument: Any) -> bool:
+        parameter = self.operator.parameters.get(self.names[position])
+        is_free = parameter is not None and not parameter.is_constant
+        return is_free and type(argument) is float and self.device[0] == CPU
 
     def stand_in(self, position: int, argument: Any) -> object:
         def describe(value: Any) -> object:
@@ -180,36 +255,17 @@ class _Site:
         ]
 
     def call(self, *arrays: Any) -> list[Any]:
-        operands, rehearsal = self.operands(arrays), self.rehearsal
-        position = {id(each): i for i, each in enumerate(self.tensors)}
-        written = {id(each): i for i, each in enumerate(rehearsal.written, len(rehearsal.homes))}
-        dtypes = [
-            jax.dtypes.canonicalize_dtype(_array_type(each.spec).dtype) for each in self.views
-        ]
-        with jax.enable_x64():  # or else the buffers of 64-bit tensors would be half their size
-            results = jax.ffi.ffi_call(
-                _TARGET,
-                [_array_type(each) for each in (*rehearsal.homes, *rehearsal.written)],
-                vmap_method="sequential",
-                input_output_aliases={position[key]: index for key, index in written.items()},
-            )(*operands, index=np.uint32(self.index), signature=self.signature)
-            bases = {key: operands[index] for key, index in position.items()}
-            bases |= {key: results[index] for key, index in (rehearsal.home_of | written).items()}
-            return [
-                _take_view(bases[id(view.base)], view).astype(dtype)
-                for view, dtype in zip(self.views, dtypes, strict=True)
-            ]
+        return self.program(arrays, *self.bits)
+
+    def run(self, *arrays: Any) -> list[Any]:
+        is_traced = any(isinstance(each, jax.core.Tracer) for each in arrays)
+        return (self.differentiable if is_traced else self.call)(*arrays)
 
     def finish(self, results: Sequence[Any]) -> Any:
         rest = iter(results)
         return map_leaves(lambda each: next(rest) if isinstance(each, View) else each, self.result)
 
     # ---- Gradients ----
-
-    def differentiable(self) -> Any:
-        function = jax.custom_vjp(self.call)
-        function.defvjp(self.forward, self.backward, symbolic_zeros=True)
-        return function
 
     def forward(self, *primals: Any) -> tuple[Any, Any]:
         if not self.operator.backward:
@@ -267,14 +323,20 @@ class _Operator:
             call = make_operator(backward, None) if type(backward) is type(function) else backward
             self.backward = Backward(function, parameters, backward), call
         self.sites: dict[object, _Site] = {}
+        self.programs: dict[object, Callable[..., list[Any]]] = {}
 
     def names_by_position(self, count: int) -> list[str]:
         code = self.function.__muntin_decorated__.code
         return [code.co_varnames[i] if i < code.co_argcount else str(i) for i in range(count)]
 
+    def key(self, arguments: Sequence[Any], keywords: tuple[str, ...]) -> object:
+        return self.function.__muntin_scope__, keywords, _form(arguments), jax.config.jax_enable_x64
+
     def __call__(self, *positional: Any, **named: Any) -> Any:
         arguments, keywords = (*positional, *named.values()), tuple(named)
-        key = self.function.__muntin_scope__, keywords, _form(arguments), jax.config.jax_enable_x64
+        key = self.key(arguments, keywords)
+        if len(self.sites) > _KEPT_SITES:
+            self.sites.clear()
         site = self.sites.get(key) or self.sites.setdefault(key, _Site(self, arguments, keywords))
         return site.finish(site.run(*filter(_is_array, leaves_of(arguments))))
 

@@ -79,6 +79,31 @@ def test_traced_numbers():
         jax.jit(mt.jax_op(kernels.repeated_doubling))(x, 3)
 
 
+def test_a_new_python_float_is_exact_and_compiles_nothing():
+    module = mt.module("""
+        @mt.fuse
+        def rest(x, high: float, low=0.0):
+            return x + mt.f32(high - low)
+
+        @mt.jit
+        def sized(x, size: float):
+            return mt.zeros((mt.i64(size),), x.dtype), size
+    """)
+    op = mt.jax_op(module.rest, lambda gradient, high, low: gradient * (high - low))
+    x, compilations = jnp.zeros(()), []
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, *_, **__: compilations.extend([event] * ("backend_compile" in event))
+    )
+    for step in range(4):
+        before, high = len(compilations), 2.0**40 + step
+        assert op(x, high, low=2.0**40) == jax.grad(op)(x, high, low=2.0**40) == step
+        assert (len(compilations) > before) == (step == 0)
+    sized = mt.jax_op(module.sized)
+    for size in (2.0, 2.5, 3.0):
+        zeros, same = sized(x, size)
+        assert (zeros.shape, same) == ((int(size),), size)
+
+
 def test_written_arguments_are_returned_and_the_originals_stay():
     x, out, counts = jnp.arange(4.0), jnp.zeros(4), jnp.ones(3, int)
     assert mt.jax_op(kernels.scale_into)(x, out).tolist() == [0, 2, 4, 6]

@@ -1,6 +1,8 @@
 """mt.torch_op."""
 
+import copy
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -39,6 +41,21 @@ def test_opcheck_and_gradcheck(rms_norm):
     torch.testing.assert_close(rms_norm(x, weight, eps=0.1), torch.rms_norm(x, (19,), weight, 0.1))
     assert torch.autograd.gradcheck(rms_norm, (x, weight, 0.1))
     torch.library.opcheck(rms_norm, (x, weight))
+
+
+def test_an_operator_is_pickled_as_how_it_was_made(load):
+    module = torch.nn.Module()
+    module.op = mt.torch_op(kernels.exponential, kernels.exponential_backward)
+    saved = pickle.dumps(module)
+    assert copy.deepcopy(module).op is pickle.loads(saved).op is module.op
+    named = load(
+        "import muntin as mt\n@mt.torch_op\n@mt.fuse\ndef twice(x):\n    return 2 * x"
+    ).twice
+    assert pickle.loads(pickle.dumps(named)) is named
+    sys.modules["muntin._torch_op"]._made.clear()  # as in another process
+    x = torch.zeros(1, requires_grad=True)
+    pickle.loads(saved).op(x).backward()
+    assert x.grad == 1
 
 
 def test_one_graph_trains_on_every_batch_size(rms_norm):

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import inspect
 import re
+import sys
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -286,4 +288,28 @@ def make_operator(
     operator = forward.define(name)
     if autograd:
         operator.register_autograd(autograd.differentiate, setup_context=autograd.save)
+    _allow_pickling(operator, function, backward, tuple(forward.mutates), name)
     return operator
+
+
+# ---- Pickling ----
+
+_made: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
+
+
+def _allow_pickling(operator: Any, function: _native.Function, backward: Any, *rest: Any) -> None:
+    """It is saved as how it was made, unless it has taken its function's name, as a decorator."""
+
+    def reduce(protocol: int) -> object:
+        if getattr(sys.modules.get(function.__module__), function.__name__, None) is operator:
+            return function.__name__
+        return find_operator, (function, backward, *rest)
+
+    operator.__module__, operator.__reduce_ex__ = function.__module__, reduce
+    _made[(function, id(backward), *rest)] = operator
+
+
+def find_operator(function: _native.Function, backward: Any, *rest: Any) -> Any:
+    """Pickles name this function, so it must stay here."""
+    known = _made.get((function, id(backward), *rest))
+    return known or make_operator(function, backward, *rest)
