@@ -46,13 +46,16 @@ class Paged:
         )
         return length
 
-    def row(self, batch: int, head: int, token: int) -> mt.Tensor:
-        entry, slot = divmod(token, self.pages.shape[2])
+    def page(self, batch: int, head: int, entry: int) -> mt.Tensor:
         page = self.block_table[batch, entry]
         assert 0 <= page < self.pages.shape[0], (
             f"'block_table' has the page {page}, but there are {self.pages.shape[0]}"
         )
-        return self.pages[page, head, slot, :]
+        return self.pages[page, head, :, :]
+
+    def row(self, batch: int, head: int, token: int) -> mt.Tensor:
+        entry, slot = divmod(token, self.pages.shape[2])
+        return self.page(batch, head, entry)[slot, :]
 
 
 @mt.struct

@@ -60,7 +60,7 @@ def check(q, k, v, target="cpu", **options):
 
 
 # Few rows and many, which have kernels of their own; each again with keys that are split.
-EACH_KERNEL = ((2, 6, 2, 3, 131), (2, 4, 2, 75, 131), (1, 2, 1, 2, 1100), (1, 1, 1, 70, 1100))
+EACH_KERNEL = ((2, 6, 2, 3, 131), (2, 4, 2, 75, 389), (1, 2, 1, 5, 1100), (1, 1, 1, 130, 1100))
 each_kernel = pytest.mark.parametrize("sizes", EACH_KERNEL, ids=str)
 
 
@@ -75,7 +75,7 @@ def test_each_kernel_on_each_cpu(target, dtype):
 @pytest.mark.parametrize("causal", (False, True))
 def test_drawn_sizes(dtype, causal):
     draw = np.random.default_rng(7)
-    lengths = (1, 2, 3, 5, 31, 32, 33, 63, 64, 65, 127, 128, 129, 200)
+    lengths = (1, 2, 3, 5, 31, 32, 33, 63, 64, 65, 127, 128, 129, 200, 401)
     for _ in range(60):
         batch, key_heads, group = draw.integers(1, 4, 3)
         queries, keys = draw.choice(lengths, 2)
@@ -85,10 +85,18 @@ def test_drawn_sizes(dtype, causal):
 
 
 @pytest.mark.parametrize("dtype", (F32, BF16), ids=str)
-@pytest.mark.parametrize("queries", (15, 45))
-def test_panels_that_fit_few_rows(dtype, queries):
-    mask = normal((queries, 1100), seed=4) > -1
-    check(*inputs(1, 2, 2, queries, 1100, 40, dtype=dtype), causal=True, mask=mask)
+@pytest.mark.parametrize("queries", (1, 45))
+def test_few_rows_under_a_mask(dtype, queries):
+    mask = normal((queries, 1101), seed=4) > -1
+    mask[:, 64:200] = False
+    check(*inputs(1, 2, 2, queries, 1101, 40, dtype=dtype), causal=True, mask=mask)
+
+
+@each_cpu
+def test_a_single_row(target):
+    check(*inputs(2, 2, 2, 1, 203, size=22, value_size=35, dtype=F16), target)
+    arguments, expected = paged([0, 5, 203], 16, heads=2, size=40, dtype=BF16)
+    assert_close(run(target, ops.paged_attention, *arguments), expected, 4.0)
 
 
 @pytest.mark.parametrize(("size", "value_size"), [(1, 1), (64, 64), (128, 3), (601, 530)])

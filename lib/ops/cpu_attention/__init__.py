@@ -4,58 +4,58 @@ from typing import Any
 
 import muntin as mt
 from muntin.ops.attention_problem import Problem
-from muntin.ops.cpu_attention import decode, prefill
+from muntin.ops.cpu_attention import prefill, strips
 from muntin.ops.cpu_attention.problem import merge_parts
 from muntin.ops.cpu_attention.softmax import KEYS
-from muntin.ops.cpu_attention.tiles import round_up
+from muntin.ops.cpu_attention.tiles import lanes, operand_for, round_up
 
-# Keys are split when there would be fewer blocks than this. The number of workers has no say, so
-# results do not depend on it.
+# Keys are split when there would be fewer blocks than this, of about KEYS rows each. The number of
+# workers has no say, so results do not depend on it.
 ENOUGH_BLOCKS = 16
 LEAST_PART = 512
+BLOCKS_PER_WORKER = 8  # since a causal mask makes them unequal
 
 
-def launch(kernel: Any, height: int, problem: Problem, *options: Any) -> None:
-    """Gives each block `height` rows of one key head, and all of their keys or a part of them."""
-    if problem.rows < 1:
-        return
-    sequences, capacity = problem.out.shape[0] * problem.key_heads, problem.keys.capacity
-    tiles = mt.ceil_div(problem.rows, height)
+def key_parts(sequences: int, rows: int, keys: int) -> int:
+    tiles = mt.ceil_div(rows, KEYS)
     blocks = mt.clip(sequences, 1, ENOUGH_BLOCKS) * mt.clip(tiles, 1, ENOUGH_BLOCKS)
-    wanted = min(mt.ceil_div(ENOUGH_BLOCKS, blocks), capacity // LEAST_PART)
-    share, parts, stored = capacity, 1, 0  # one part goes straight to the result
-    if wanted > 1:
-        share = round_up(mt.ceil_div(capacity, max(wanted, 2)), KEYS)
-        parts = stored = wanted
+    return max(min(mt.ceil_div(ENOUGH_BLOCKS, blocks), keys // LEAST_PART), 1)
+
+
+def block_rows(rows: int, columns: int, unit: int, most: int) -> int:
+    """Up to `most` units, and fewer if the grid's other `columns` blocks leave workers idle."""
+    units = mt.ceil_div(rows, unit)
+    wanted = mt.ceil_div(BLOCKS_PER_WORKER * mt.worker_count(), max(columns, 1))
+    return mt.clip(mt.ceil_div(units, max(wanted, mt.ceil_div(units, most), 1)), 1, most) * unit
+
+
+def launch(kernel: Any, unit: int, most: int, problem: Problem, *options: Any) -> None:
+    """Gives each block some rows of one key head, and all of their keys or a part of them."""
+    sequences, capacity = problem.out.shape[0] * problem.key_heads, problem.keys.capacity
+    parts = key_parts(sequences, problem.rows, capacity)
+    share, stored = capacity, 0  # one part goes straight to the result
+    if parts > 1:
+        share, stored = round_up(mt.ceil_div(capacity, max(parts, 2)), KEYS), parts
+    height = block_rows(problem.rows, sequences * parts, unit, most)
     partials = mt.empty((sequences, problem.rows, stored, problem.out.shape[-1] + 2), mt.f32)
-    kernel(problem, partials, share, *options).launch(grid=(tiles, parts, sequences))
+    grid = (mt.ceil_div(problem.rows, height), parts, sequences)
+    kernel(problem, partials, share, height, *options).launch(grid=grid)
     if stored > 0:
         merge_parts(problem, partials).launch(grid=(problem.rows, 1, sequences))
 
 
-def launch_prefill(problem: Problem, width: int) -> None:
-    launch(prefill.prefill, prefill.block_rows(width), problem, width)
-
-
-def suits(problem: Problem, width: int) -> bool:
-    """Whether one panel of this width is the fastest way to hold all the rows."""
-    if width < prefill.usual_width():
-        return prefill.least_rows(problem.q.dtype, width) <= problem.rows <= width
-    # With few keys, two narrower panels skip more of a causal mask.
-    return prefill.usual_width() < problem.rows <= width and problem.keys.capacity > KEYS
+def is_long(problem: Problem) -> bool:
+    """Whether the products repay turning the queries and results, and copying the cache."""
+    rows, keys = (64, 128) if operand_for(problem.q.dtype) == mt.bf16 else (128, 24 * lanes())
+    return not problem.is_paged and problem.rows >= rows and problem.keys.capacity >= keys
 
 
 def attend(problem: Problem) -> None:
-    if problem.key_heads == 0 or problem.group < 1:
+    if problem.key_heads == 0 or problem.group < 1 or problem.rows < 1:
         return
-    if problem.is_paged:
-        launch(decode.decode, decode.ROWS, problem)
-        return
-    for width in prefill.other_widths():
-        if mt.specialize(suits(problem, width)):
-            launch_prefill(problem, width)
-            return
-    if problem.rows < prefill.least_rows(problem.q.dtype, prefill.usual_width()):
-        launch(decode.decode, decode.ROWS, problem)
+    if mt.specialize(problem.rows == 1):
+        launch(strips.strips, 2, 1, problem, 1)
+    elif is_long(problem):
+        launch(prefill.prefill, prefill.panel_width(), prefill.MOST_PANELS, problem)
     else:
-        launch_prefill(problem, prefill.usual_width())
+        launch(strips.strips, 2 * strips.BAND, strips.MOST_STRIPS, problem, strips.BAND)

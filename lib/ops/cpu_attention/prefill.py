@@ -1,31 +1,29 @@
-"""Attention for many rows, where the time goes into two matrix products.
+"""Attention for many rows and keys, where the time goes into two matrix products.
 
 Lanes run across rows, a *panel* of them at a time, so everything here is transposed: scores are
 keys @ queries.T, and totals are values.T @ weights. The softmax then never crosses lanes, and keys
 and values, whose elements are broadcast, need no transposing. Only queries and results do, once.
 """
 
-import functools
 from typing import Any
 
 import muntin as mt
-from muntin.ops.attention_problem import LOG2_E, normaliser, shift_for
+from muntin.ops.attention_problem import shift_for
 from muntin.ops.cpu_attention.caches import rows_from
 from muntin.ops.cpu_attention.problem import Block, this_block
-from muntin.ops.cpu_attention.softmax import KEYS, greater, keys_below, masked
+from muntin.ops.cpu_attention.softmax import KEYS, greater, keys_below, masked, weight
 from muntin.ops.cpu_attention.tiles import (
     copy_padded,
     lanes,
-    multiply,
     operand_for,
+    paired,
     round_up,
     transpose,
+    words,
 )
 from muntin.ops.cpu_matmul.arithmetic import scratch
 
-# (2 ** r - 1) / r for |r| <= 1 / 2, from scripts/fit_polynomials.py. The second serves bf16.
-WEIGHT = (0.0013269522, 0.009671291, 0.05550711, 0.24022247, 0.693147)
-ROUGH_WEIGHT = (0.05500902, 0.24221092, 0.6932829)
+MOST_PANELS = 8  # of a block: enough that copying keys and values costs little beside multiplying
 
 
 def tile_height() -> int:
@@ -33,24 +31,9 @@ def tile_height() -> int:
     return 8 if mt.target.vector_bits == 512 else 4
 
 
-def usual_width() -> int:
+def panel_width() -> int:
     """Its tile takes 16 of 32 registers, or 12 of 16."""
     return 16 * lanes() // tile_height() if mt.target.vector_registers == 32 else 3 * lanes()
-
-
-def other_widths() -> tuple[int, ...]:
-    """A register fewer, or one more: for rows that just fill one such panel."""
-    return (16, 48) if mt.target.vector_bits == 512 else ()
-
-
-def block_rows(width: int) -> int:
-    """Enough that copying keys and values costs little beside multiplying them."""
-    return 128 // width * width if width == usual_width() else width
-
-
-def least_rows(dtype: Any, width: int) -> int:
-    """Fewer leave so much of a panel empty that the decoding kernel is faster."""
-    return width * 5 // 8 + 3 if operand_for(dtype) == mt.f32 else width // 2 + 1
 
 
 def product(a: mt.Tensor, b: mt.Tensor, tile: mt.Vector, depth: int) -> mt.Vector:
@@ -58,27 +41,6 @@ def product(a: mt.Tensor, b: mt.Tensor, tile: mt.Vector, depth: int) -> mt.Vecto
     for k in mt.range(mt.ceil_div(depth, b.shape[2]), unroll=4):
         tile = mt.vecdot(a[:, k, :].load()[:, None], b[k, :, :].load(), tile)
     return tile
-
-
-def weight(x: mt.Vector, coefficients: tuple[float, ...]) -> mt.Vector:
-    """e ** x for x <= 0. It is shorter than mt.exp, for giving up subnormals and the last bits."""
-    shifter = 1.5 * 2**23 + 127  # a sum with this has the exponent of 2 ** round(t) in its low bits
-    shifted = x * LOG2_E + shifter
-    r = x * LOG2_E + (shifter - shifted)
-    fraction = functools.reduce(lambda total, each: total * r + each, (*coefficients, 1.0))
-    power = mt.wrap(shifted.bitcast(mt.u32) << 23, mt.u32).bitcast(mt.f32)
-    return mt.where(x < -87.0, 0.0, fraction * power)
-
-
-def paired(weights: mt.Vector) -> mt.Vector:
-    """Two rows as words of two bf16. Ties round up, and a NaN may be lost: the sums keep it."""
-    low, high = (mt.wrap(row.bitcast(mt.u32) + 0x8000, mt.u32) for row in (weights[0], weights[1]))
-    return (high & 0xFFFF0000 | low >> 16).bitcast(mt.f32)
-
-
-def words(tensor: mt.Tensor) -> mt.Tensor:
-    """With each pair as one element."""
-    return mt.recast_tensor(tensor, mt.f32)[..., 0]
 
 
 @mt.struct
@@ -108,7 +70,6 @@ def begin(block: Block, panel: Panel, plain: mt.Tensor) -> None:
 
 def end(block: Block, panel: Panel, plain: mt.Tensor) -> None:
     size, width = panel.totals.shape
-    multiply(panel.totals, normaliser(panel.sums.load()))
     transpose(panel.totals, plain[:, :size])
     for row in range(max(-panel.top, 0), width):
         block.finish(panel.top + row, plain[row, :], panel.greatest[row], panel.sums[row])
@@ -159,8 +120,8 @@ def weigh(
     sums = panel.sums.load() * decay
     for k in range(mt.ceil_div(count, pair)):
         some = scores[k * pair : (k + 1) * pair, :].load() - shift
-        some = weight(some, WEIGHT if pair == 1 else ROUGH_WEIGHT)
-        words(weights)[k, :] = some[0] if pair == 1 else paired(some)
+        some = weight(some, is_rough=pair > 1)
+        words(weights)[k, :] = some[0] if pair == 1 else paired(some[0], some[1])
         sums += some.sum(axis=0)
     panel.greatest[:], panel.sums[:] = greatest, sums
     return decay
@@ -180,8 +141,8 @@ def read_cache(block: Block, first: int, keys: mt.Tensor, values: mt.Tensor) -> 
     """A last tile's spare keys and values are zeros."""
     _, size, pair = values.shape
     count = keys_below(block.stop, first)
-    key = rows_from(block.problem.keys, *block.problem.sequence, first)
-    value = rows_from(block.problem.values, *block.problem.sequence, first)
+    key = rows_from(block, block.problem.keys, first)
+    value = rows_from(block, block.problem.values, first)
     for t in range(count):
         copy_padded(key(t), mt.coalesce(keys[t, :, :].T))
     for t in range(count, round_up(count, tile_height())):
@@ -199,9 +160,9 @@ def read_cache(block: Block, first: int, keys: mt.Tensor, values: mt.Tensor) -> 
 
 
 @mt.kernel
-def prefill(problem: Any, partials: mt.Tensor, share: int, width: mt.Constexpr) -> None:
-    block = this_block(problem, partials, share, block_rows(width))
-    most = block_rows(width) // width
+def prefill(problem: Any, partials: mt.Tensor, share: int, height: int) -> None:
+    most, width = MOST_PANELS, panel_width()
+    block = this_block(problem, partials, share, height, most * width)
     operand = operand_for(problem.q.dtype)
     pair = 32 // operand.bits  # neighbours along a summed axis that one lane multiplies at once
     depth = round_up(mt.ceil_div(problem.q.shape[-1], pair), lanes())

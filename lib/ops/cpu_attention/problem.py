@@ -5,6 +5,7 @@ from typing import Any
 import muntin as mt
 from muntin.ops.attention_problem import Problem, horizon, normaliser, shift_for
 from muntin.ops.cpu_attention.softmax import KEYS, as_bias, greater
+from muntin.ops.cpu_attention.tiles import in_pieces, lanes, round_up
 
 
 @mt.struct
@@ -40,22 +41,32 @@ class Block:
             return as_bias(mt.full((KEYS,), entries[0], mask.dtype))
         return as_bias(entries[first : first + KEYS].load(fill=0))
 
-    def finish(self, row: int, result: mt.Tensor, greatest: Any, total: Any) -> None:
-        """`result` is the row's attention over this block's keys, with padding after it."""
-        size = self.problem.out.shape[-1]
+    def finish(self, row: int, totals: mt.Tensor, greatest: Any, total: Any) -> None:
+        """`totals` are the row's weighted sums of this block's values, with padding after them."""
+        size, factor = self.problem.out.shape[-1], normaliser(total)
+
+        def write(result: mt.Tensor) -> None:
+            def scale(piece: slice) -> None:
+                result[piece] = totals[piece].load() * factor
+
+            in_pieces(scale, size, 8 * lanes())
+
         if mt.block_idx.y >= self.partials.shape[2]:
-            mt.copy(result[:size], self.problem.row_of(self.problem.out, self.number(row)))
+            write(self.problem.row_of(self.problem.out, self.number(row)))
         else:
             partial = self.partials[mt.block_idx.z, self.number(row), mt.block_idx.y, :]
-            mt.copy(result[:size], partial[:size])
+            write(partial)
             partial[size], partial[size + 1] = greatest, total
 
 
-def this_block(problem: Problem, partials: mt.Tensor, share: int, height: int) -> Block:
+def this_block(
+    problem: Problem, partials: mt.Tensor, share: int, height: int, most: int, unit: int = 1
+) -> Block:
+    """It has `height` rows, which is no more than `most`, and starts at a multiple of `unit`."""
     # Under a causal mask the last rows take longest. So they come first, and in whole tiles.
-    end = problem.rows - mt.block_idx.x * height
-    rows = mt.clip(end, 1, height)
-    first_row = end - rows
+    end = round_up(problem.rows, unit) - mt.block_idx.x * height
+    first_row, end = max(end - height, 0), min(end, problem.rows)
+    rows = mt.clip(end - first_row, 1, most)
     length = problem.keys.length(problem.sequence[0])
     start = mt.clip(mt.block_idx.y * share, 0, length)
     stop = min(start + share, horizon(problem, length, end - 1))
