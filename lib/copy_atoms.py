@@ -28,7 +28,7 @@ class CopyAtom:
     layout_dst_tv: Any
 
     @property
-    def layout_ref_tv(self) -> mt.Layout:
+    def _layout_ref_tv(self) -> mt.Layout:
         """The side that a tiling describes: the destination, but for a matrix store."""
         return self.layout_src_tv if is_matrix_store(self.name) else self.layout_dst_tv
 
@@ -126,7 +126,7 @@ def leaves(tree: Any) -> list[Any]:
 
 @mt.struct
 class TiledCopy:
-    """layout_tv takes (thread, value) of layout_ref_tv to a column-major place in the tile."""
+    """layout_tv takes (thread, value) of _layout_ref_tv to a column-major place in the tile."""
 
     atom: Any
     layout_tv: Any
@@ -139,15 +139,15 @@ class TiledCopy:
 
     @property
     def layout_src_tv_tiled(self) -> mt.Layout:
-        return self.tiled(self.atom.layout_src_tv)
+        return self._tiled(self.atom.layout_src_tv)
 
     @property
     def layout_dst_tv_tiled(self) -> mt.Layout:
-        return self.tiled(self.atom.layout_dst_tv)
+        return self._tiled(self.atom.layout_dst_tv)
 
-    def tiled(self, side: mt.Layout) -> mt.Layout:
+    def _tiled(self, side: mt.Layout) -> mt.Layout:
         """(thread, (value, atom)) to a place in the tile, on one side of the copy."""
-        reference = self.atom.layout_ref_tv
+        reference = self.atom._layout_ref_tv
         split = mt.zipped_divide(self.layout_tv, mt.product_each(reference))
         one = mt.composition(split[0], mt.composition(mt.right_inverse(reference), side))
         threads = mt.coalesce(mt.make_layout(one[0], split[1][0]))
@@ -168,7 +168,7 @@ class TiledCopy:
     def partition_D(self, tensor: mt.Tensor) -> mt.Tensor:
         return self.partition(tensor, self.layout_dst_tv_tiled)
 
-    def repeats(self, first: int) -> tuple[mt.Layout, list[int]]:
+    def _repeats(self, first: int) -> tuple[mt.Layout, list[int]]:
         """How a thread's values repeat after the first few: in what order, and how often along
         each mode of the tile."""
         values, tile = self.layout_tv[1], [mt.size(mode) for mode in self.tiler_mn]
@@ -192,9 +192,9 @@ class TiledCopy:
         """A fragment of an MMA, in the shape that this copy gives a thread's part."""
         expect_rank(fragment, 1 + len(self.tiler_mn))
         first = mt.size(fragment, 0)
-        order, counts = self.repeats(first)
+        order, counts = self._repeats(first)
         values = mt.logical_product(mt.make_layout(first), order)
-        atoms = mt.logical_divide(values, mt.size(self.atom.layout_ref_tv, 1))
+        atoms = mt.logical_divide(values, mt.size(self.atom._layout_ref_tv, 1))
         tiles = mt.composition(mt.zipped_divide(fragment, (first, *counts)), (atoms, None))
         return tiles[None, (0, ...)]
 
@@ -207,7 +207,7 @@ def make_tiled_copy(atom: Any, layout_tv: mt.Layout, tiler_mn: Any) -> TiledCopy
             "build one with mt.make_layout_tv, or use mt.make_tiled_copy_tv",
         )
     for mode, what in enumerate(("threads", "values a thread")):
-        given, needed = mt.size(layout_tv, mode), mt.size(atom.layout_ref_tv, mode)
+        given, needed = mt.size(layout_tv, mode), mt.size(atom._layout_ref_tv, mode)
         if given % needed:
             raise ValueError(
                 f"the atom takes {needed} {what}, but the tiling has {given}",

@@ -62,7 +62,7 @@ class NamedBarrier:
     id: Any
     threads: Any
 
-    def issue(self, name: str) -> None:
+    def _issue(self, name: str) -> None:
         remedy = "barrier 0 is the whole block's; number the others from 1"
         require_within(self.id, 1, 15, "a barrier's id", remedy)
         if mt.const_expr(self.threads) not in range(32, block_threads() + 1, 32):
@@ -74,10 +74,10 @@ class NamedBarrier:
         instructions.issue(name, self.id, self.threads)
 
     def arrive(self) -> None:
-        self.issue("barrier.arrive")
+        self._issue("barrier.arrive")
 
     def sync(self) -> None:
-        self.issue("barrier.sync")
+        self._issue("barrier.sync")
 
 
 def move_registers(name: str, count: int) -> None:
@@ -108,7 +108,7 @@ class Mbarrier:
     def __getitem__(self, index: int) -> Any:
         return Mbarrier(self.memory[:, index])
 
-    def only(self) -> mt.Tensor:
+    def _only(self) -> mt.Tensor:
         if self.memory.size != 1:
             raise ValueError(
                 f"these are {self.memory.size} mbarriers, where one is needed",
@@ -117,23 +117,23 @@ class Mbarrier:
         return self.memory
 
     def arrive(self) -> None:
-        instructions.issue("mbarrier.arrive", self.only())
+        instructions.issue("mbarrier.arrive", self._only())
 
     def arrive_and_expect(self, byte_count: int) -> None:
         remedy = "give the bytes of the tiles that will be loaded in this phase"
         require_within(byte_count, 0, MBARRIER_LIMIT, "an mbarrier's byte count", remedy)
-        instructions.issue("mbarrier.arrive.expect_tx", self.only(), byte_count)
+        instructions.issue("mbarrier.arrive.expect_tx", self._only(), byte_count)
 
     def arrive_in_block(self, rank: int) -> None:
         remedy = "give the mt.nvidia.cluster_rank() of a block of this cluster"
         require_within(rank, 0, cluster_size() - 1, "a block's rank", remedy)
         if cluster_size() > 1:
-            instructions.issue("mbarrier.arrive.cluster", self.only(), rank)
+            instructions.issue("mbarrier.arrive.cluster", self._only(), rank)
         else:
             self.arrive()
 
     def wait(self, phase: int) -> None:
-        instructions.issue("mbarrier.try_wait", self.only(), phase % 2)
+        instructions.issue("mbarrier.try_wait", self._only(), phase % 2)
 
 
 def mbarriers(count: int, arrivals: int = 1) -> Mbarrier:
@@ -190,7 +190,7 @@ def tma_load(
         remedy = "set bit r for the block of rank r, for at least one block of the cluster"
         require_within(multicast, 1, 2 ** cluster_size() - 1, "the multicast mask", remedy)
     mask = 0 if multicast is None or cluster_size() == 1 else multicast
-    instructions.tma_copy("cp.async.bulk.tensor.load", tensor, corner, tile, barrier.only(), mask)
+    instructions.tma_copy("cp.async.bulk.tensor.load", tensor, corner, tile, barrier._only(), mask)
 
 
 def tma_store(tile: mt.Tensor, tensor: mt.Tensor, corner: Any) -> None:

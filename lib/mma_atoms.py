@@ -98,15 +98,15 @@ class TiledMma:
 
     @property
     def tv_layout_A_tiled(self) -> mt.Layout:
-        return self.tiled(A)
+        return self._tiled(A)
 
     @property
     def tv_layout_B_tiled(self) -> mt.Layout:
-        return self.tiled(B)
+        return self._tiled(B)
 
     @property
     def tv_layout_C_tiled(self) -> mt.Layout:
-        return self.tiled(C)
+        return self._tiled(C)
 
     def get_tile_size(self, mode: int) -> int:
         return mt.size(self.permutation_mnk[mode])
@@ -114,7 +114,7 @@ class TiledMma:
     def tile(self, operand: int) -> tuple[int, ...]:
         return tuple(self.get_tile_size(mode) for mode in MODES[operand])
 
-    def spread(self, whole: Any, operand: int) -> Any:
+    def _spread(self, whole: Any, operand: int) -> Any:
         """A tensor or a layout as ((thread of an atom, atom), (value, repeats))."""
         modes = MODES[operand]
         expect_rank(whole, 2)
@@ -124,9 +124,9 @@ class TiledMma:
         counts = tuple(mt.size(self.thr_layout_vmnk, 1 + i) for i in modes)
         return mt.zipped_divide(whole, (mt.make_layout(self.atom.size), counts))
 
-    def tiled(self, operand: int) -> mt.Layout:
+    def _tiled(self, operand: int) -> mt.Layout:
         """(thread, value) to a column-major place in the operand's tile."""
-        spread = self.spread(mt.make_layout(self.tile(operand)), operand)
+        spread = self._spread(mt.make_layout(self.tile(operand)), operand)
         atoms = [mt.make_layout(mt.size(self.thr_layout_vmnk, 1 + i), stride=0) for i in range(3)]
         for i, mode in enumerate(MODES[operand]):
             atoms[mode] = spread[0][1][i]
@@ -141,7 +141,7 @@ class TiledMma:
         index = mt.right_inverse(self.thr_layout_vmnk)(expect_slice(self))
         place = mt.idx2crd(index, mt.product_each(self.thr_layout_vmnk))
         atom = tuple(place[1 + i] for i in MODES[operand])
-        return self.spread(tensor, operand)[(place[0], atom), (None, (...,))]
+        return self._spread(tensor, operand)[(place[0], atom), (None, (...,))]
 
     def partition_A(self, tensor: mt.Tensor) -> mt.Tensor:
         return self.partition(tensor, A)
@@ -152,18 +152,18 @@ class TiledMma:
     def partition_C(self, tensor: mt.Tensor) -> mt.Tensor:
         return self.partition(tensor, C)
 
-    def partition_shape(self, shape: Any, operand: int) -> Any:
-        values, repeats = self.spread(mt.make_layout(shape), operand)[1].shape
+    def _partition_shape(self, shape: Any, operand: int) -> Any:
+        values, repeats = self._spread(mt.make_layout(shape), operand)[1].shape
         return (values, *repeats)
 
     def partition_shape_A(self, shape: Any) -> Any:
-        return self.partition_shape(shape, A)
+        return self._partition_shape(shape, A)
 
     def partition_shape_B(self, shape: Any) -> Any:
-        return self.partition_shape(shape, B)
+        return self._partition_shape(shape, B)
 
     def partition_shape_C(self, shape: Any) -> Any:
-        return self.partition_shape(shape, C)
+        return self._partition_shape(shape, C)
 
     def matrix(self, part: mt.Tensor, operand: int) -> mt.Tensor:
         """A thread's part as (its rows, its columns), each in the order that the tile has them."""
@@ -180,7 +180,7 @@ class TiledMma:
         ]
         # The gap keeps rows and columns from coalescing, so a stride tells which a leaf is of.
         tile = mt.make_layout((height, width), stride=(1, 2 * height))
-        places = self.spread(tile, operand)[1]
+        places = self._spread(tile, operand)[1]
         extents = leaves(places.shape)
         found = sorted(
             (stride, extents[i], math.prod(extents[:i]))
@@ -244,7 +244,7 @@ def make_tiled_mma(
 
 def copy_for(atom: Any, tiled_mma: Any, operand: int) -> Any:
     expect(tiled_mma, TiledMma, "a tiled MMA second", "mt.make_tiled_mma")
-    return make_tiled_copy(atom, tiled_mma.tiled(operand), tiled_mma.tile(operand))
+    return make_tiled_copy(atom, tiled_mma._tiled(operand), tiled_mma.tile(operand))
 
 
 def make_tiled_copy_A(atom: Any, tiled_mma: Any) -> Any:

@@ -19,12 +19,12 @@ class Pipeline:
     def stage(self, turn: int) -> int:
         return turn % self.stages
 
-    def lap(self, turn: int) -> int:
+    def _lap(self, turn: int) -> int:
         """Modulo 2, which lets a count of turns run in 32 bits if `stages` is a power of two."""
         return turn % (2 * self.stages) // self.stages
 
     def acquire(self, turn: int) -> None:
-        self.empty[self.stage(turn)].wait(self.lap(turn) - 1)
+        self.empty[self.stage(turn)].wait(self._lap(turn) - 1)
 
     def expect(self, turn: int, byte_count: int) -> Mbarrier:
         barrier = self.full[self.stage(turn)]
@@ -36,7 +36,7 @@ class Pipeline:
             self.acquire(turns + ahead)
 
     def wait(self, turn: int) -> None:
-        self.full[self.stage(turn)].wait(self.lap(turn))
+        self.full[self.stage(turn)].wait(self._lap(turn))
 
     def release(self, turn: int) -> None:
         mt.warp_barrier()
@@ -68,12 +68,12 @@ class TileScheduler:
     band: Any = 8
 
     @property
-    def cluster_rows(self) -> int:
+    def _cluster_rows(self) -> int:
         return mt.ceil_div(self.rows, self.cluster)
 
     @property
     def count(self) -> int:
-        return self.cluster_rows * self.columns
+        return self._cluster_rows * self.columns
 
     def grid(self) -> int:
         return min(self.count, max(mt.worker_count() // self.cluster, 1)) * self.cluster
@@ -87,6 +87,6 @@ class TileScheduler:
         """Every divisor is a constant or the host's, so none of this divides on the GPU."""
         band, within = divmod(index, self.band * max(self.columns, 1))
         column, row = divmod(within, self.band)
-        if band == self.cluster_rows // self.band:
-            column, row = divmod(within, max(self.cluster_rows % self.band, 1))
+        if band == self._cluster_rows // self.band:
+            column, row = divmod(within, max(self._cluster_rows % self.band, 1))
         return (band * self.band + row) * self.cluster + mt.block_idx.x % self.cluster, column

@@ -55,7 +55,7 @@ def spread(bias, shape):
 def of_vectors(epilogue):
     if epilogue is not None and not callable(epilogue):
         raise mt.LaunchError(
-            f"argument 'epilogue' is {epilogue!r}, which is not a function",
+            f"argument 'epilogue' is {epilogue!r}, which compiled code cannot call",
             help="give one such as mt.tanh, ops.gelu or lambda x: mt.maximum(x, 0.0)",
         )
     return exact_gelu if epilogue is gelu else epilogue

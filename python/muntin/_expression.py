@@ -45,7 +45,6 @@ class DType:
 
 
 DTYPES = tuple(DType(code, name) for code, name in enumerate(_native.dtype_names()))
-DTYPE_NAMED = {dtype.name: dtype for dtype in DTYPES}
 
 
 def _operator(text: str) -> Callable[..., Any]:

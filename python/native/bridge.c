@@ -96,13 +96,18 @@ static PyObject *parse_spec(PyObject *Py_UNUSED(self), PyObject *arguments) {
                          extents_to_tuple(spec.strides, spec.rank));
 }
 
+static PyObject *cache_folder(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    char *folder = muntin_cache_folder();
+    PyObject *text = folder ? PyUnicode_DecodeFSDefault(folder) : Py_NewRef(Py_None);
+    free(folder);
+    return text;
+}
+
 bool bridge_add(PyObject *module) {
     static PyMethodDef functions[] = {
-        {"connect", connect_bridge, METH_O},
-        {"builtin_names", builtin_names, METH_NOARGS},
-        {"dtype_names", dtype_names, METH_NOARGS},
-        {"parse_spec", parse_spec, METH_VARARGS},
-        {NULL},
+        {"connect", connect_bridge, METH_O},       {"builtin_names", builtin_names, METH_NOARGS},
+        {"dtype_names", dtype_names, METH_NOARGS}, {"cache_folder", cache_folder, METH_NOARGS},
+        {"parse_spec", parse_spec, METH_VARARGS},  {NULL},
     };
     return PyModule_AddFunctions(module, functions) == 0 &&
            PyModule_AddStringConstant(module, "version", muntin_version()) == 0;

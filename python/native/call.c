@@ -2,6 +2,7 @@
 
 #include "bridge.h"
 #include "function.h"
+#include "torch_threads.h"
 #include <unistd.h>
 
 /* Enough for a dozen tensors of rank 4. */
@@ -191,17 +192,9 @@ static bool is_interrupted(void) {
     return has_raised;
 }
 
-static PyObject *cache_folder(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
-    char *folder = muntin_cache_folder();
-    PyObject *text = folder ? PyUnicode_DecodeFSDefault(folder) : Py_NewRef(Py_None);
-    free(folder);
-    return text;
-}
-
 bool call_add(PyObject *module) {
     muntin_set_interrupt_hook(is_interrupted);
     static PyMethodDef functions[] = {
-        {"cache_folder", cache_folder, METH_NOARGS},
         {"call_sealed", call_sealed, METH_VARARGS},
         {"synchronize", synchronize, METH_NOARGS,
          "synchronize()\n--\n\nWaits for each GPU that Muntin has used, prints what its kernels "

@@ -90,11 +90,6 @@ PyObject *torch_allocate_on_gpu(PyObject *like, muntin_dtype dtype, DLTensor *vi
 /* The stream that PyTorch would use on the GPU. */
 bool torch_current_stream(DLDevice device, void **stream);
 
-typedef void ParallelFor(void *user, int64_t count, void (*task)(void *state), void *state);
-
-/* The launch context's hook that runs on PyTorch's threads, or NULL if they cannot be used. */
-ParallelFor *torch_parallel_for(void);
-
 /* Tells autograd that the tensor's contents change. */
 bool torch_mark_written(PyObject *object);
 

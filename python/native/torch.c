@@ -4,9 +4,9 @@
 
 #include "bridge.h"
 #include "dlpack_abi.h"
+#include "torch_threads.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 
 PyTypeObject *torch_tensor_type, *torch_parameter_type;
 
@@ -127,63 +127,7 @@ bool torch_mark_written(PyObject *object) {
     return truth_of(none) >= 0;
 }
 
-/* ---- PyTorch's threads ---- */
-
-/* They spin after each operation, as Muntin's workers do, so two pools would slow each other.
- * LLVM's and Intel's OpenMP runtimes have GNU's entry points too. All NULL unless there are all. */
-typedef struct OpenMp {
-    void (*parallel)(void (*task)(void *), void *state, unsigned threads, unsigned flags);
-    int (*thread_number)(void);
-    int (*thread_count)(void); /* torch.get_num_threads */
-} OpenMp;
-
-static OpenMp openmp;
-
-/* GNU's runtime would wait for ever for the threads that a fork left behind. */
-static bool is_forked;
-
-static void note_fork(void) {
-    is_forked = true;
-}
-
-typedef struct Job {
-    void (*task)(void *state);
-    void *state;
-    int64_t count;
-} Job;
-
-static void take_job(void *data) {
-    const Job *job = data;
-    if (openmp.thread_number() < job->count) job->task(job->state);
-}
-
-/* The team is always whole, since GNU's runtime ends the threads that a smaller one leaves out. */
-static void run_on_openmp(void *Py_UNUSED(user), int64_t count, void (*task)(void *), void *state) {
-    openmp.parallel(take_job, &(Job){task, state, count}, (unsigned)openmp.thread_count(), 0);
-}
-
-static void run_here(void *Py_UNUSED(user), int64_t Py_UNUSED(count), void (*task)(void *),
-                     void *state) {
-    task(state);
-}
-
-/* A DataLoader's workers are forked, and each asks for one thread. */
-ParallelFor *torch_parallel_for(void) {
-    if (!openmp.parallel) return NULL;
-    if (!is_forked) return run_on_openmp;
-    return openmp.thread_count() == 1 ? run_here : NULL;
-}
-
 /* ---- What the bridge tells ---- */
-
-static void find_openmp(void *loaded) {
-    OpenMp found = {
-        dlsym(loaded, "GOMP_parallel"),
-        dlsym(loaded, "omp_get_thread_num"),
-        dlsym(loaded, "_ZN2at15get_num_threadsEv"),
-    };
-    if (found.parallel && found.thread_number && found.thread_count) openmp = found;
-}
 
 /* `sample` is a tensor, and `pointer` its _cdata, which shows whether handle_of is right. */
 static void find_shortcuts(void *loaded, PyObject *sample, PyObject *pointer) {
@@ -215,7 +159,7 @@ static PyObject *use_torch(PyObject *Py_UNUSED(self), PyObject *arguments) {
     void *loaded = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
     if (loaded) {
         find_shortcuts(loaded, sample, pointer);
-        find_openmp(loaded);
+        torch_threads_find(loaded);
     }
     torch_tensor_type = tensor_type;
     torch_parameter_type = parameter_type;
@@ -224,6 +168,5 @@ static PyObject *use_torch(PyObject *Py_UNUSED(self), PyObject *arguments) {
 
 bool torch_add(PyObject *module) {
     static PyMethodDef functions[] = {{"use_torch", use_torch, METH_VARARGS}, {NULL}};
-    pthread_atfork(NULL, NULL, note_fork);
     return PyModule_AddFunctions(module, functions) == 0;
 }

@@ -81,7 +81,7 @@ static void add_line(muntin_error *error, const char *label, const char *string)
     append(error->text, sizeof error->text, string);
 }
 
-muntin_status error_set(muntin_error *error, const Diagnostic *diagnostic) {
+static muntin_status error_set(muntin_error *error, const Diagnostic *diagnostic) {
     error->status = diagnostic->status;
     error->line = diagnostic->location.line;
     error->column = diagnostic->location.column;

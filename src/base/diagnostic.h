@@ -40,8 +40,7 @@ typedef struct Diagnostic {
     const char *help;             /* the remedy */
 } Diagnostic;
 
-/* These three fill a record, allocate nothing, and return its status. */
-muntin_status error_set(muntin_error *error, const Diagnostic *diagnostic);
+/* These two fill a record, allocate nothing, and return its status. */
 muntin_status error_format(muntin_error *error, muntin_status status, const char *help,
                            const char *format, ...) PRINTF_LIKE(4, 5);
 muntin_status error_out_of_memory(muntin_error *error);

@@ -56,6 +56,9 @@ static bool is_found_equal(Stage *stage, Sym a, Sym b) {
     return is_equal;
 }
 
+static const char BROADCASTING[] =
+    "lined up from the end, dimensions must be equal, or 1 to be broadcast";
+
 static void report_side(Report *report, const Array *array, int32_t axis) {
     Sym extent = array->extents.at[axis], known = arguments_guess(report->stage, extent);
     report_format(report, "dimension %d of '%s' is %v", axis, array->name,
@@ -65,15 +68,14 @@ static void report_side(Report *report, const Array *array, int32_t axis) {
 }
 
 static void require_agreement(Stage *stage, Sym agree, const Array *a, int32_t a_axis,
-                              const Array *b, int32_t b_axis) {
+                              const Array *b, int32_t b_axis, const char *remedy) {
     Report report = {.stage = stage, .is_about_run_time = true};
     report_format(&report, "the shapes in '%s' do not agree: ",
                   span_quote(stage->context, stage->state.span));
     report_side(&report, a, a_axis);
     report_format(&report, ", but ");
     report_side(&report, b, b_axis);
-    report_format(&report,
-                  "\tlined up from the end, dimensions must be equal, or 1 to be broadcast");
+    report_format(&report, "\t%s", remedy);
     arguments_require(stage, agree, &report);
 }
 
@@ -81,7 +83,8 @@ Sym extents_match(Stage *stage, const Array *a, int32_t a_axis, const Array *b, 
     Sym first = extent_resolve(stage, a->extents.at[a_axis]);
     Sym second = extent_resolve(stage, b->extents.at[b_axis]);
     if (is_found_equal(stage, first, second)) return extent_resolve(stage, first);
-    require_agreement(stage, sym_equal(stage->context, first, second), a, a_axis, b, b_axis);
+    require_agreement(stage, sym_equal(stage->context, first, second), a, a_axis, b, b_axis,
+                      "make them equal; a dimension of 1 is not broadcast here");
     return first;
 }
 
@@ -100,7 +103,7 @@ static Sym wider_extent(Stage *stage, const Array *a, int32_t a_axis, const Arra
     Sym second = extent_resolve(stage, b->extents.at[b_axis]);
     Sym one_repeats = sym_or(context, may_repeat(stage, first), may_repeat(stage, second));
     require_agreement(stage, sym_or(context, sym_equal(context, first, second), one_repeats), a,
-                      a_axis, b, b_axis);
+                      a_axis, b, b_axis, BROADCASTING);
     return sym_select(context, may_repeat(stage, first), second, first);
 }
 
@@ -143,7 +146,7 @@ Array *array_broadcast(Stage *stage, Array *source, Extents extents) {
         if (repeats || is_found_equal(stage, own.at[i], wanted)) continue;
         Sym stays = may_repeat(stage, own.at[i]);
         require_agreement(stage, sym_or(context, sym_equal(context, own.at[i], wanted), stays),
-                          source, i, &target, axis);
+                          source, i, &target, axis, BROADCASTING);
         steppings[i].step = sym_not(context, stays);
     }
     return is_same ? source : array_view(stage, source, extents, steppings);

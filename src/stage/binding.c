@@ -15,6 +15,7 @@ typedef struct Binder {
     const Parameter *parameters;
     size_t count;
     const Value **values;
+    bool takes_out; /* besides its parameters, as a fused function does */
 } Binder;
 
 static noreturn void fail_binding(const Binder *binder, const char *problem) {
@@ -28,7 +29,7 @@ static noreturn void fail_binding(const Binder *binder, const char *problem) {
                                                                : "";
         text_format(&help, "%s%s%s", i ? ", " : "", stars, binder->parameters[i].name);
     }
-    text_append(&help, ")");
+    text_append(&help, binder->takes_out ? "), and out=" : ")");
     stage_fail_with(
         stage,
         (Diagnostic){.status =
@@ -140,6 +141,9 @@ const Value **bind_arguments(Stage *stage, const Definition *definition, const N
         list[i] = (Parameter){parameters->children[i]->text, parameters->children[i]->parameter};
     Binder binder = {stage, definition->name, list, parameters->count,
                      NEW_ARRAY(stage->context, const Value *, parameters->count)};
+    binder.takes_out = definition->role == MUNTIN_ROLE_FUSE && !stage->state.is_tracing;
+    for (size_t i = 0; i < binder.count; i++)
+        binder.takes_out &= !string_equal(list[i].name, "out");
     bind(&binder, call);
     for (size_t i = 0; i < binder.count; i++) {
         if (!binder.values[i])

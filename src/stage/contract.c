@@ -3,6 +3,7 @@
 #include "stage/contract.h"
 #include "stage/obligation.h"
 #include "stage/tensor.h"
+#include <string.h>
 
 /* One extent or stride of an argument. */
 typedef struct Field {
@@ -39,13 +40,20 @@ static noreturn void refuse(const Signing *signing, const char *path, const char
                      .help = help});
 }
 
+/* The end of a remedy, which a caller of muntin.ops has no use for. */
+static const char *if_editable(const Signing *signing, const char *advice) {
+    return strstr(signing->frame->definition->node->span.source->file, "muntin/ops/") ? "" : advice;
+}
+
 static noreturn void refuse_kind(const Signing *signing, const char *path, const Value *value,
                                  const char *wanted) {
     Context *context = signing->stage->context;
     refuse(signing, path,
            string_format(context, " must be %s, but it is %s", wanted,
                          value_describe(signing->stage, value)),
-           NULL, string_format(context, "pass %s, or change the annotation", wanted));
+           NULL,
+           string_format(context, "pass %s%s", wanted,
+                         if_editable(signing, ", or change the annotation")));
 }
 
 static void bind(const Signing *signing, const char *name, const Value *value, const char *path,
@@ -170,7 +178,8 @@ static Sym hold_field(const Signing *signing, const Value *wanted, const Field *
         report_format(&report, "%s = %v", sym_string(context, formal), expected);
     sym_visit_leaves(context, formal, visit_dim,
                      &(DimSearch){.signing = signing, .report = &report});
-    report_format(&report, "\tpass a tensor that matches the signature, or change the signature");
+    report_format(&report, "\tpass a tensor that matches the signature%s",
+                  if_editable(signing, ", or change the signature"));
     Sym agrees = sym_equal(context, field->actual, expected);
     require_before_launch(stage, sym_or(context, sym_not(context, field->matters), agrees),
                           &report);
@@ -204,7 +213,9 @@ static void hold_dtype(const Signing *signing, const Value *wanted, Dtype actual
                          name),
            note,
            string_format(
-               context, "convert it to %s, or let the signature take any with mt.dtype_var", name));
+               context, "convert it to %s%s", name,
+               if_editable(signing, note ? ", or give it an mt.dtype_var of its own"
+                                         : ", or let the signature take any with mt.dtype_var")));
 }
 
 static void hold_rank(const Signing *signing, const Value *wanted, int32_t rank, const char *path) {
@@ -212,7 +223,9 @@ static void hold_rank(const Signing *signing, const Value *wanted, int32_t rank,
     refuse(signing, path,
            string_format(signing->stage->context, " has rank %d, but the signature says %zu", rank,
                          wanted->items.count),
-           NULL, "reshape it, or change the signature");
+           NULL,
+           string_format(signing->stage->context, "reshape it%s",
+                         if_editable(signing, ", or change the signature")));
 }
 
 static void hold_shape(const Signing *signing, Items wanted, Layout *modes, const char *path) {

@@ -61,6 +61,7 @@ static void take_originals(void) {
         memcpy(file->name, entries[i]->d_name, strlen(entries[i]->d_name));
         int descriptor = openat(folder, file->name, O_RDONLY | O_CLOEXEC);
         file->length = (size_t)read(descriptor, file->bytes, MOST_BYTES);
+        insist(file->length < MOST_BYTES, "an entry would be cut, and never be whole");
         close(descriptor);
         free(entries[i]);
     }

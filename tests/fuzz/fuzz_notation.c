@@ -36,7 +36,7 @@ static void read_layout(const char *expression) {
     char *text = evaluated(expression, &term);
     if (text && !has_text(term)) {
         char *again = evaluated(text, &reread);
-        insist(!again || !strcmp(text, again), "%s reads back as %s", text, again);
+        insist(again && !strcmp(text, again), "%s does not read back", text);
         free(again);
         draw(term, strlen(expression));
     }

@@ -1,6 +1,5 @@
-/* Source, from its bytes to assembly. The first line names a target and gives the arguments of the
- * function `f`, as in
- *     # sm_90a f32[?,4096] 3 0.5 */
+/* Source, from its bytes to assembly and an explanation. The first line names a target and gives
+ * the arguments of the function `f`, as in # sm_90a f32[?,4096] 3 0.5 */
 #include "fuzz.h"
 
 #include <stdlib.h>
@@ -44,6 +43,9 @@ static void compile(muntin_function *function, char *line) {
             return;
         free(text);
     }
+    char *explanation = NULL;
+    succeeded(muntin_explain(function, arguments, count, &options, &explanation, &error), &error);
+    free(explanation);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count) {

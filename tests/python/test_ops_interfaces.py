@@ -108,3 +108,19 @@ def test_a_host_function_reaches_it_from_python_and_from_c(statement, callee, lo
 def test_a_wrong_name_lists_the_right_ones(source):
     listed = re.search("name one of: (.*)", muntin("run", source).stderr)[1]
     assert sorted(listed.split(", ")) == PUBLIC
+
+
+def test_a_remedy_is_one_that_a_caller_can_follow():
+    x = np.ones((2, 3), np.float32)
+    for call, remedy in (
+        (lambda: ops.softmax([1.0]), "pass a tensor"),
+        (lambda: ops.embedding(x[0], np.int32([0])), "reshape it"),
+        (lambda: ops.softmax(x, dim=1), "it takes (x, axis), and out="),
+        (
+            lambda: ops.gelu(x, out=x[:1].copy()),
+            "make them equal; a dimension of 1 is not broadcast here",
+        ),
+    ):
+        with pytest.raises(mt.LaunchError) as caught:
+            call()
+        assert caught.value.help == remedy

@@ -64,6 +64,11 @@ def test_every_public_name_is_documented(members):
     )
 
 
+def test_every_function_of_the_c_api_is_documented():
+    declared = re.findall(r"MUNTIN_API [^(]*?(muntin_\w+)\(", text_of("include/muntin/*.h"))
+    assert declared and set(declared) - set(re.findall(r"\w+", text_of("docs/*.md"))) == set()
+
+
 def test_an_editor_completes_names_members_and_parameters():
     jedi = pytest.importorskip("jedi")
     project = jedi.Project(PACKAGE.parent, sys_path=[str(PACKAGE.parent)])
