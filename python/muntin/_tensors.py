@@ -215,14 +215,21 @@ def _check_torch_tensor(torch: Any, tensor: Any) -> None:
         raise Refusal(tensor, cause, "pass the plain tensor that holds its data")
 
 
+def torch_lacks_memory(tensor: Any) -> bool:
+    return bool(tensor.numel()) and tensor.data_ptr() == tensor.storage_offset() * tensor.itemsize
+
+
 def _torch_tensor(tensor: Any) -> object:
     torch = sys.modules["torch"]
     _check_torch_tensor(torch, tensor)
     plain = torch.Tensor.detach(tensor).as_subclass(torch.Tensor)
-    if plain.is_cuda and _meet_torch(torch):  # it exports only from the current device
-        return plain
-    exported = _export(tensor, plain, _adopt_into_torch)  # which says why, if there is no memory
-    return plain if _meet_torch(torch) else exported
+    # It exports only from the current GPU. Elsewhere, exporting says why a tensor has no storage.
+    is_direct = _meet_torch(torch)
+    exported = None if is_direct and plain.is_cuda else _export(tensor, plain, _adopt_into_torch)
+    if torch_lacks_memory(plain):
+        cause = "the tensor's storage has been freed, or only stands for one in a transformation"
+        raise Refusal(tensor, cause, "pass a tensor that holds data, or use mt.torch_op")
+    return plain if is_direct else exported
 
 
 def _adopt_into_torch(array: Any) -> object:

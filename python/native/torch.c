@@ -19,8 +19,9 @@ static struct {
 /* What PyTorch's library exports in place of the Python bindings above, which together cost more
  * than the rest of a call. All NULL unless it has all. */
 typedef struct Shortcuts {
-    int32_t (*is_neg)(void **handle, bool *answer); /* these two give 0 on success */
+    int32_t (*is_neg)(void **handle, bool *answer); /* these three give 0 on success */
     int32_t (*is_inference)(void **handle, bool *answer);
+    int32_t (*storage_offset)(void **handle, int64_t *offset);
     void (*bump_version)(void **handle); /* throws if the tensor has none */
     bool (*requires_grad)(void *implementation);
 } Shortcuts;
@@ -56,6 +57,19 @@ static int needs_gradient(PyObject *object) {
                               : requires_grad;
 }
 
+/* A view of a storage that has been freed, as FSDP frees its weights, or that never had memory,
+ * has its offset for an address. */
+static int lacks_memory(PyObject *object, const DLTensor *view) {
+    enum { OFFSET_BITS = 44 }; /* most addresses are above any offset */
+    uint64_t address = (uintptr_t)view->data + view->byte_offset;
+    if (address >> OFFSET_BITS) return false;
+    int64_t offset;
+    if (shortcuts.storage_offset && shortcuts.storage_offset(handle_of(object), &offset) == 0 &&
+        address != (uint64_t)offset * (view->dtype.bits / 8))
+        return false;
+    return truth_of(CALL_BRIDGE("torch_lacks_memory", "(O)", object));
+}
+
 Outcome torch_read(Arena *arena, PyObject *object, Tensor **tensor) {
     int unfit = needs_gradient(object);
     if (!unfit) unfit = is_negated(object);
@@ -69,6 +83,8 @@ Outcome torch_read(Arena *arena, PyObject *object, Tensor **tensor) {
     muntin_dtype dtype;
     if (view.dtype.code >= kDLComplex && !muntin_dtype_from_dlpack(view.dtype, &dtype))
         return DECLINED;
+    unfit = lacks_memory(object, &view);
+    if (unfit) return unfit < 0 ? FAILED : DECLINED;
     return tensor_copy(arena, object, &view, tensor);
 }
 
@@ -135,10 +151,12 @@ static void find_shortcuts(void *loaded, PyObject *sample, PyObject *pointer) {
     Shortcuts found = {
         dlsym(loaded, "torch_is_neg"),
         dlsym(loaded, "torch_is_inference"),
+        dlsym(loaded, "aoti_torch_get_storage_offset"),
         dlsym(loaded, "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE"),
         dlsym(loaded, "_ZNK3c1010TensorImpl13requires_gradEv"),
     };
-    if (found.is_neg && found.is_inference && found.bump_version && found.requires_grad)
+    if (found.is_neg && found.is_inference && found.storage_offset && found.bump_version &&
+        found.requires_grad)
         shortcuts = found;
 }
 

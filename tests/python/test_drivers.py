@@ -128,6 +128,9 @@ class Tensor(arrays.Array):
     def new_empty(self, shape, dtype):
         return numbers(self.mirror.memory, *shape, self.device, dtype)
 
+    def numel(self):
+        return 0  # which is asked only to see whether a low address is a freed storage's
+
 
 def pass_for_pytorch(gpu):
     """Gives the current stream of each device, to change."""

@@ -1,8 +1,11 @@
 """PyTorch, JAX and other DLPack tensors."""
 
 import ctypes
+import importlib.util
 import subprocess
 import sys
+import sysconfig
+from functools import partial
 from pathlib import Path
 
 import binding_kernels as kernels
@@ -111,10 +114,13 @@ def test_a_torch_tensor_whose_memory_is_not_its_values_is_refused(torch, make, m
 
 
 def test_a_torch_tensor_whose_storage_was_freed_is_refused(torch):
-    x = torch.ones(2, 2)
+    x = torch.ones(4, 2)
+    views = x, x[1:]
     x.untyped_storage().resize_(0)
-    with pytest.raises(mt.LaunchError, match="argument 'x'"):
-        copy(x)
+    functional = torch.func.functionalize(lambda whole: copy(whole[1:]))
+    for call in (*(partial(copy, each) for each in views), partial(functional, torch.ones(4, 2))):
+        with pytest.raises(mt.LaunchError, match="'x': the tensor's storage has been freed"):
+            call()
 
 
 @pytest.mark.usefixtures("torch")
@@ -154,6 +160,18 @@ def test_jax_arrays_give_jax_arrays_and_are_read_only():
     subprocess.run(
         [sys.executable, "-c", f"import sys; sys.path += [{here!r}]\n{script}"], check=True
     )
+
+
+@pytest.mark.parametrize(("package", "options"), [("jaxlib", ["-DXLA"]), ("torch", [])])
+def test_the_extension_declares_each_abi_as_its_owner_does(package, options):
+    """Among them are the streams and devices, which only a GPU would use."""
+    if not (found := importlib.util.find_spec(package)):
+        pytest.skip(f"{package} is not installed")
+    here = Path(__file__).resolve().parent
+    ours = here.parents[1] / "python/native", here.parents[1] / "include"
+    folders = *ours, Path(found.origin).parent / "include", sysconfig.get_path("include")
+    options = [*options, *(f"-I{folder}" for folder in folders)]
+    subprocess.run(["cc", "-fsyntax-only", *options, "-xc", here / "abi_agreement.h"], check=True)
 
 
 def test_jax_operators():
