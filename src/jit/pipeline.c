@@ -78,7 +78,8 @@ static Code simulate(Context *context, Compilation *compilation) {
     return (Code){0};
 }
 
-static void prove(IrProgram *high, ProveOptions options) {
+static void prove(IrProgram *high, const Target *target, ProveOptions options) {
+    options.repacks = !target_is_gpu(target);
     prove_program(high, options);
     verify(high, IR_HIGH, "prove");
 }
@@ -87,7 +88,7 @@ static Code explain(IrProgram *high, const Compilation *compilation) {
     Text text = {.context = high->context};
     muntin_error ignored;
     int workers = target_is_gpu(compilation->target) ? 0 : workers_thread_count(&ignored);
-    prove(high, (ProveOptions){&text, {compilation->arguments, workers}});
+    prove(high, compilation->target, (ProveOptions){&text, {compilation->arguments, workers}});
     return (Code){text_string(&text), text.length};
 }
 
@@ -103,7 +104,7 @@ static LowProgram *lower(IrProgram *high, const Target *target) {
 }
 
 static Code show(Context *context, IrProgram *high, const Target *target, Goal goal) {
-    prove(high, (ProveOptions){0});
+    prove(high, target, (ProveOptions){0});
     if (goal == GOAL_IR) return show_ir(context, high);
     LowProgram *low = lower(high, target);
     if (goal == GOAL_LOWERED) return show_ir(context, low->ir);
@@ -119,7 +120,7 @@ Blueprint pipeline_blueprint(Context *home, IrProgram *high, const Target *targe
     bool is_cached = cache_is_on(high->context);
     CacheKey key = is_cached ? blueprint_key(high, target) : (CacheKey){0};
     if (is_cached && blueprint_recall(home, high, key, &blueprint)) return blueprint;
-    prove(high, (ProveOptions){0});
+    prove(high, target, (ProveOptions){0});
     blueprint = blueprint_make(home, lower(high, target));
     if (is_cached) blueprint_keep(high->context, key, &blueprint);
     return blueprint;

@@ -3,7 +3,7 @@
 #include "prove/flow.h"
 #include "runtime/arguments.h"
 
-enum { INSTRUCTION_LIMIT = 1 << 16 };
+enum { INSTRUCTION_LIMIT = 1 << 16, TENSOR_SPACING_BITS = 48 };
 
 static const IrInstruction LOST = {IR_CHECK};
 
@@ -128,6 +128,10 @@ static void follow(Forecast *forecast, const IrInstruction *instruction) {
     case IR_WORKERS:
         if (forecast->occasion.workers)
             forecast->values[results.items[0]->id] = sym_small(forecast->occasion.workers);
+        break;
+    case IR_ADDRESS_BITS: /* as if each tensor were aligned, and far from the others */
+        forecast->values[results.items[0]->id] =
+            sym_constant(forecast->context, (Wide)operands.items[0]->id << TENSOR_SPACING_BITS);
         break;
     case IR_LAUNCH: forecast->visit(forecast->user, forecast, instruction); break;
     default:

@@ -48,6 +48,9 @@ void guards_leave(Guards *guards, const IrInstruction *instruction);
 void tier_grant(Context *context, Tier *tier, const Demand *demands);
 Sym tier_condition(Context *context, const Tier *tier);
 
+/* The same launch, with variables of its own. */
+IrInstruction *copy_launch(IrProgram *program, const IrInstruction *launch);
+
 /* Puts its variants in the place of each launch that has any. Returns whether one had. */
 bool make_variants(Guards *guards, const Demand *demands);
 

@@ -15,6 +15,7 @@
 #include "prove/explain.h"
 #include "prove/joins.h"
 #include "prove/prover.h"
+#include "prove/repack.h"
 #include "prove/usage.h"
 #include "sym/interval.h"
 
@@ -175,6 +176,7 @@ void prove_program(IrProgram *program, ProveOptions options) {
     Usage usage = usage_find(program);
     Ledger *ledger = options.explanation ? ledger_open(&usage) : NULL;
     void_modular_checks(&usage);
+    if (options.repacks) repack_arguments(program);
 
     Guards guards = {.program = program, .fastest = options.fastest};
     settle_program(program, options.fastest == IR_CHECKED_VARIANT ? NULL : &guards, ledger);

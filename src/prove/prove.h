@@ -9,6 +9,7 @@ typedef struct ProveOptions {
     Text *explanation; /* receives, for a person to read, how each obligation is met */
     Occasion occasion; /* if it has arguments, the explanation says which variants they take */
     IrVariant fastest; /* variants before this are not made, so that tests can reach the others */
+    bool repacks;      /* for a CPU: see repack.h */
 } ProveOptions;
 
 /* High IR to high IR, in place. Narrows the ranges of variables, and removes the checks, parts of

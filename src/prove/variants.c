@@ -82,6 +82,12 @@ static IrInstruction *copy_instruction(Copier *copier, const IrInstruction *inst
     return copy;
 }
 
+IrInstruction *copy_launch(IrProgram *program, const IrInstruction *launch) {
+    Copier copier = {program, &(GuardedLaunch){0},
+                     .rewriter = {program->context, copy_leaf, &copier}};
+    return copy_instruction(&copier, launch);
+}
+
 /* A host's value gets its narrower range by being named again, under the guard. */
 static void rename_host_values(Copier *copier, IrBlock *block) {
     const Tier *tier = &copier->source->narrow;
