@@ -3,7 +3,7 @@
 import muntin as mt
 from muntin.ops import cpu_matmul
 from muntin.ops.arguments import require_apart, require_float, require_shape
-from muntin.ops.cpu_matmul import tiles
+from muntin.ops.cpu_matmul import wide
 from muntin.ops.elementwise import exact_gelu, gelu
 from muntin.ops.gpu import products, quantized
 from muntin.ops.product import Product, in_rows, swapped
@@ -223,5 +223,5 @@ def quantized_matmul(
 def matmul_of_any_size(a: mt.Tensor, b: mt.Tensor, bias: mt.Tensor | None = None) -> mt.Tensor:
     """For torch.compile's dynamic shapes, on a CPU: one kernel, so no new size compiles again."""
     out = mt.empty((a.shape[0], b.shape[1]), a.dtype)
-    tiles.multiply_wide(Product(a, b, out, spread(bias, out.shape), None))
+    wide.multiply(Product(a, b, out, spread(bias, out.shape), None))
     return out

@@ -65,10 +65,10 @@ class Product:
     def with_factors(self, a, b):
         return Product(a, b, self.out, self.bias, self.epilogue)
 
-    def writing_columns(self, left, right):
-        """One whose `store` counts columns from `left`, and stops at `right`."""
-        bias = None if self.bias is None else self.bias[:, left:right]
-        return Product(self.a, self.b, self.out[:, left:right], bias, self.epilogue)
+    def writing(self, rows, columns):
+        """One whose `store` counts from the start of those slices, and stops at their end."""
+        bias = None if self.bias is None else self.bias[rows, columns]
+        return Product(self.a, self.b, self.out[rows, columns], bias, self.epilogue)
 
     def at(self, number):
         """One product of the batch, whose tensors are matrices."""

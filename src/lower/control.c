@@ -173,6 +173,8 @@ static IrValues lower_unrolled(Lowering *lowering, const Loop *loop, uint32_t tu
     int64_t round = turns_between_polls(lowering, loop->high);
     if (round) return lower_rounds(lowering, loop, round);
     IrValue *zero = build_integer(builder, loop->count ? loop->count->type.scalar : IR_I64, 0);
+    if (loop->count && sym_is(loop->high->operands.items[0]->sym, 1))
+        return lower_inner_turn(lowering, loop->high, zero, loop->first_values);
     if (turns < 2 || !loop->count)
         return lower_turns(lowering, loop->high, zero, loop->count, 1, loop->first_values);
     IrValue *rounds = build_with_constant(builder, IR_QUOTIENT, loop->count, turns);

@@ -23,14 +23,41 @@ static void split_conjunction(Lowering *lowering, Sym mask, Syms *parts) {
     }
 }
 
+/* The least lane of a term that is scalars times constant lanes, as a run-time step makes; SYM_NONE
+ * for any other. */
+static Sym least_of_term(Context *context, const SymTerm *term) {
+    Sym scale = sym_constant(context, term->coefficient), lanes = sym_small(1);
+    for (uint32_t i = 0; i < term->factor_count; i++) {
+        Sym *product = sym_lanes(term->factors[i]) == 1 ? &scale : &lanes;
+        *product = sym_multiply(context, *product, term->factors[i]);
+    }
+    if (sym_newest(lanes)) return SYM_NONE;
+    Range range = sym_range(context, lanes);
+    return sym_minimum(context, sym_multiply(context, scale, sym_constant(context, range.low)),
+                       sym_multiply(context, scale, sym_constant(context, range.high)));
+}
+
+/* A scalar that no lane is below; SYM_NONE where data decides that. */
+static Sym least_lane(Context *context, Sym lanes) {
+    if (!sym_newest(lanes)) return sym_constant(context, sym_range(context, lanes).low);
+    SymSum sum = sym_sum(lanes);
+    Sym total = sym_constant(context, sum.constant);
+    for (uint32_t i = 0; i < sum.term_count; i++) {
+        Sym least = least_of_term(context, &sum.terms[i]);
+        if (sym_same(least, SYM_NONE)) return SYM_NONE;
+        total = sym_add(context, total, least);
+    }
+    return total;
+}
+
 /* That the difference is negative in no lane; 0 where data decides that. */
 static Sym never_negative(Context *context, Sym difference) {
-    Sym lanes = vector_part(context, difference);
     Range range = sym_range(context, difference);
-    if (sym_newest(lanes) || range.low == WIDE_MIN || range.high == WIDE_MAX) return sym_small(0);
-    Sym lowest = sym_constant(context, sym_range(context, lanes).low);
+    if (range.low == WIDE_MIN || range.high == WIDE_MAX) return sym_small(0);
+    Sym lanes = vector_part(context, difference), least = least_lane(context, lanes);
+    if (sym_same(least, SYM_NONE)) return sym_small(0);
     Sym scalar = sym_subtract(context, difference, lanes);
-    return sym_less_equal(context, sym_small(0), sym_add(context, scalar, lowest));
+    return sym_less_equal(context, sym_small(0), sym_add(context, scalar, least));
 }
 
 static Wholeness wholeness_of(Context *context, Sym part) {

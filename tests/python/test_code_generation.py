@@ -392,6 +392,31 @@ def innermost_loops(assembly):
     return [match[2] for match in re.finditer(pattern, assembly, re.MULTILINE)]
 
 
+@mt.kernel
+def add_spaced_rows(x, out, step, turns):
+    total = mt.zeros((4, 16), mt.f32)
+    for turn in range(turns):
+        total = total * 0.5 + x[turn::step, :][:4, :16].load(fill=1.0)
+    out[:4, :16] = total
+
+
+@mt.jit
+def spaced_rows(x: mt.Tensor, step: int, turns: int):
+    out = mt.empty((4, 16), mt.f32)
+    add_spaced_rows(x, out, max(step, 1), turns).launch(grid=1)
+    return out
+
+
+def test_a_whole_tile_with_a_run_time_step_has_no_masks():
+    x = np.arange(20 * 16, dtype=np.float32).reshape(20, 16)
+    padded = np.concatenate([x, np.ones_like(x)])
+    for step in (1, 5, 6, 7):
+        expected = sum(padded[turn::step][:4] * 0.5 ** (2 - turn) for turn in range(3))
+        np.testing.assert_array_equal(spaced_rows(x, step, 3), expected)
+    text = spaced_rows.compile(x, 2, 3, target="cpu:avx512").emit("llvm")
+    assert len(re.findall(r"= load <16 x float>", text)) >= 4
+
+
 def test_matmul_keeps_its_accumulators_in_registers_on_both_paths(program):
     matrix = mt.spec("f32[?,?]")
     compiled = program("matmul").matmul.compile(matrix, matrix, target="cpu:avx512")

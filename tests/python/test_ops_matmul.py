@@ -30,11 +30,13 @@ def factors(m, k, n, dtype=F32, left="contiguous", right="contiguous"):
 # One case for each kernel and way of packing. The depths pass a panel's, and are odd.
 KERNELS = [
     (67, 1101, 259, "contiguous", "contiguous"),
-    (70, 37, 131, "transposed", "transposed"),
+    (70, 437, 135, "transposed", "transposed"),
     (1, 579, 37, "contiguous", "transposed"),
     (11, 131, 75, "padded", "transposed"),
     (5, 101, 1100, "contiguous", "padded"),
     (75, 50, 3, "contiguous", "contiguous"),
+    (1, 601, 1027, "contiguous", "contiguous"),
+    (9, 77, 70, "contiguous", "contiguous"),
 ]
 
 
@@ -48,7 +50,7 @@ def test_each_kernel_with_infinities_and_nans(target, dtype, m, k, n, left, righ
     assert check(target, a, b, normal(n, dtype)).dtype == dtype
 
 
-@pytest.mark.parametrize(("m", "k", "n", "left", "right"), KERNELS[::2])
+@pytest.mark.parametrize(("m", "k", "n", "left", "right"), KERNELS[:6:2])
 def test_f16(m, k, n, left, right):
     check("cpu", *factors(m, k, n, F16, left, right))
 
@@ -79,8 +81,21 @@ def test_empty(shape):
 def test_blocks_deeper_and_taller_than_their_scratch():
     check("cpu", *factors(2200, 520, 70))
     check("cpu", *factors(2200, 520, 70, left="transposed"))
-    check("cpu", *factors(70, 20, 600, left="transposed"))
-    check("cpu", *factors(16, 9000, 20, right="transposed"))
+    check("cpu", *factors(70, 20, 700, left="transposed"))
+    check("cpu", *factors(16, 11000, 20, right="transposed"))
+    check("cpu", *factors(4200, 300, 16))
+    check("cpu", *factors(64, 40, 3000))
+
+
+@pytest.mark.parametrize("dtype", [F32, BF16], ids=str)
+def test_each_count_of_last_columns_is_written_once(dtype):
+    """With out as the bias, an element that two tiles wrote would have the product twice."""
+    for n in range(128, 161):
+        a, b = factors(67, 201, n, dtype)
+        out = normal((67, n), dtype)
+        expected, scale = wide(a) @ wide(b) + wide(out), np.abs(wide(a)) @ np.abs(wide(b))
+        ops.matmul(a, b, out, out=out)
+        assert_close(out, expected, scale, SLACK)
 
 
 @each_cpu
@@ -109,7 +124,9 @@ import hashlib, numpy as np
 from muntin import ops
 x = np.random.default_rng(0).standard_normal((700, 700), np.float32)
 deep = x.reshape(4900, 100)
-for a, b in ((x, x), (x[:5], x), (x[:5], x.T), (deep[:, 0], deep)):
+flat = x.reshape(350, 1400)
+pairs = (x, x), (x, x[:, :531]), (x[:5], x), (x[:5], x.T), (deep[:, 0], deep), (x[:5, :350], flat)
+for a, b in pairs:
     print(hashlib.sha256(ops.matmul(a, b).tobytes()).hexdigest())
 """
     one, several = (
@@ -196,7 +213,7 @@ def test_no_kernel_has_a_check(m, k, n, left, right):
         (normal(2), np.zeros(2, np.int32), {}, "'b' has dtype i32"),
         (normal((2, 3)), normal((3, 4)), {"bias": normal(2)}, r"'bias' .* must have \(4,\)"),
         (normal((2, 3)), normal((3, 4)), {"out": normal((4, 2))}, r"'out' .* must have \(2, 4\)"),
-        (normal(2), normal(2), {"epilogue": "relu"}, "'epilogue' is 'relu', which is not a func"),
+        (normal(2), normal(2), {"epilogue": "relu"}, "'epilogue' is 'relu', which compiled code"),
     ],
 )
 def test_refusals(a, b, keywords, message):

@@ -54,3 +54,10 @@ def parts_for(size, multiple, most):
 def share(size, multiple, most):
     """The size of those parts, if they are even."""
     return min(max(mt.ceil_div(size, max(parts_for(size, multiple, most), 1)), 1), most)
+
+
+def dealt(size, part, parts, most):
+    """Where one of some even parts begins, and its size. Neighbouring parts even out too."""
+    each, spare = divmod(size, max(parts, 1))
+    before, after = [i * spare // max(parts, 1) for i in (part, part + 1)]
+    return part * min(each, most) + before, mt.clip(each + after - before, 0, most)

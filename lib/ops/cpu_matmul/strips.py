@@ -6,70 +6,114 @@ Memory is fastest in long runs, so blocks share out the depth before the columns
 kernel adds up their parts.
 """
 
+from typing import Any
+
 import muntin as mt
-from muntin.ops.cpu_matmul.arithmetic import arithmetic_of, parts_for, scratch
+from muntin.ops.cpu_matmul.arithmetic import arithmetic_of, dealt, parts_for, scratch
 
 MOST_ROWS = 64
-WORDS = 6  # down a strip
-PANELS_AHEAD = 6
-PIECE_BYTES = 128  # that are fetched at once
-SUM_BYTES = 256 << 10  # of a block, so that they stay in the second cache
-MOST_PANELS = 64  # across a block
+FEW_ROWS = 6  # up to which memory sets the pace
+SHORT_ROW = 1024  # of b, up to which neighbouring rows are read well together
+GATHERED = 16  # strips whose terms of a are gathered together
+SUM_BYTES = 384 << 10  # of a block, so that they stay in the second cache
 PART_DEPTH = 512  # for each row of a, at most; its sums are then a small part of the traffic
 
 
-def add_tile(sums, words, tile, upcoming, arithmetic):
-    """Each row of a fetches a piece of the upcoming tile, so that the requests are spread out."""
-    rows, depth = words.shape
-    length = min(PIECE_BYTES // tile.dtype.itemsize, arithmetic.width)
-    in_row = arithmetic.width // length
-    tile = tile.load(fill=0.0).to(arithmetic.factor).T
-    for i in mt.range_constexpr(depth):  # what few rows leave; as a loop, it slows the memory down
-        if rows < (i + 1) * in_row:
-            mt.prefetch(upcoming[i : i + 1, :])
-    for row in range(rows):
-        i, j = divmod(min(row, depth * in_row - 1), in_row)
-        mt.prefetch(upcoming[i : i + 1, j * length : (j + 1) * length])
+@mt.struct
+class Strips:
+    arithmetic: Any
+    words: Any  # down a tile
+    registers: Any  # across it
+    lines_ahead: Any  # that are fetched in each row; with 0, the processor does that better
+    tiles: Any = 1  # down a strip; sums come from the second cache once for all of them
+    is_spaced: Any = (
+        False  # whether its rows lie far apart, each a long stream with the next strips'
+    )
+
+    @property
+    def width(self):
+        return self.registers * self.arithmetic.lanes
+
+    @property
+    def depth(self):
+        return self.tiles * self.words * self.arithmetic.word
+
+    @property
+    def most_sums(self):
+        """The rows of panels that a block has room for."""
+        return SUM_BYTES // (self.width * self.arithmetic.total.itemsize)
+
+
+def sums_of(sums, panel, rows):
+    first = min(panel * rows, sums.shape[0] - MOST_ROWS)
+    return sums[first : first + rows, :]
+
+
+def add_tile(sums, terms, tile, upcoming, strips):
+    """Where there are many rows of a, each fetches a piece, so that the requests are spread out."""
+    word = strips.arithmetic.word
+    if strips.tiles == 1 and strips.lines_ahead:
+        mt.prefetch(upcoming)
+    tile = tile.load(fill=0.0).to(terms.dtype).T
+    for row in range(sums.shape[0]):
+        if strips.tiles > 1:
+            first = min(row, strips.words - 1) * word
+            mt.prefetch(upcoming[first : first + word, :])
         total = sums[row, :].load()
-        for i in mt.range_constexpr(0, depth, arithmetic.word):
-            word = slice(i, i + arithmetic.word)
-            total = mt.vecdot(words[row, word].load(), tile[:, word], total)
+        for i in mt.range_constexpr(0, terms.shape[1], word):
+            total = mt.vecdot(terms[row, i : i + word].load(), tile[:, i : i + word], total)
         sums[row, :] = total
 
 
-def sum_strips(product, start, stop, left, panels):
-    """Of those rows of b, and that many panels from column `left`."""
-    arithmetic, rows = arithmetic_of(product), min(product.rows, MOST_ROWS)
-    width, depth = arithmetic.width, WORDS * arithmetic.word
-    words = scratch((MOST_ROWS, depth), arithmetic.factor)[:rows, :]
-    # The spare row keeps the panels in different sets of the cache.
-    sums = scratch((MOST_PANELS, MOST_ROWS + 1, width), arithmetic.total)
+def add_strip(sums, terms, strip, following, panels, strips):
+    width, depth = strips.width, strips.depth // strips.tiles
+    end = panels * width
+    distance = min(strips.lines_ahead * strips.arithmetic.line, end)
+    for panel in range(panels):
+        n = panel * width + distance
+        upcoming = strip[:, n : n + width] if n < end else following[:, n - end : n - end + width]
+        own, columns = (
+            sums_of(sums, panel, terms.shape[0]),
+            slice(panel * width, (panel + 1) * width),
+        )
+        for k in range(0, strips.depth, depth):
+            ks = slice(k, k + depth)
+            add_tile(own, terms[:, ks], strip[ks, columns], upcoming[ks, :], strips)
 
-    def tile(k, panel):
-        return product.b[k : k + depth, left + panel * width : left + (panel + 1) * width]
 
-    sums[:panels, :rows, :] = 0.0
-    for k in range(start, min(stop, product.depth), depth):
-        for row in range(rows):
-            words[row, :] = product.a[row, k : k + depth].load(fill=0.0)
-        for panel in range(panels):
-            ahead = panel + min(PANELS_AHEAD, panels)
-            upcoming = tile(k, ahead) if ahead < panels else tile(k + depth, ahead - panels)
-            add_tile(sums[panel, :, :], words, tile(k, panel), upcoming, arithmetic)
+def sum_strips(a, b, panels, strips):
+    rows, depth, arithmetic = min(a.shape[0], MOST_ROWS), strips.depth, strips.arithmetic
+    terms = scratch((GATHERED, MOST_ROWS + 1, depth), arithmetic.factor)[:, :rows, :]
+    sums = scratch((strips.most_sums + MOST_ROWS, strips.width), arithmetic.total)
+    sums[: panels * rows, :].fill(0.0)
+
+    spaced = a.shape[1] // depth if strips.is_spaced else 0  # all but a ragged last one
+    for i in range(mt.ceil_div(a.shape[1], depth)):
+        k, step, advance = (i, spaced, 1) if i < spaced else (i * depth, 1, depth)
+        place = i % GATHERED if i < spaced else 0
+        for row in range(rows if place == 0 else 0):
+            if i < spaced:
+                runs = [a[row, k + j * step :][:GATHERED].load(fill=0.0) for j in range(depth)]
+                terms[:, row, :] = mt.stack(runs).T
+            else:
+                terms[0, row, :] = a[row, k : k + depth].load(fill=0.0)
+        strip, following = [b[first::step, :][:depth, :] for first in (k, k + advance)]
+        add_strip(sums, terms[place, ...], strip, following, panels, strips)
     return sums
 
 
 @mt.kernel
-def multiply_part(products, parts, part_depth):
+def multiply_part(products, strips, parts, part_depth):
     part, batch = mt.block_idx.y, mt.block_idx.z
-    product, width = products.at(batch), arithmetic_of(products).width
-    each, spare = divmod(mt.ceil_div(product.columns, width), max(mt.grid_dim.x, 1))
-    left = (mt.block_idx.x * each + min(mt.block_idx.x, spare)) * width
-    panels = min(each + (1 if mt.block_idx.x < spare else 0), MOST_PANELS)
-    sums = sum_strips(product, part * part_depth, (part + 1) * part_depth, left, panels)
+    product, width, rows = products.at(batch), strips.width, min(products.rows, MOST_ROWS)
+    first, panels = dealt(
+        mt.ceil_div(product.columns, width), mt.block_idx.x, mt.grid_dim.x, strips.most_sums
+    )
+    ks = slice(*[min(i * part_depth, product.depth) for i in (part, part + 1)])
+    sums = sum_strips(product.a[:, ks], product.b[ks, first * width :], panels, strips)
     for panel in range(panels):
-        for row in range(min(product.rows, MOST_ROWS)):
-            values, column = sums[panel, row, :].load(), left + panel * width
+        for row in range(rows):
+            values, column = sums_of(sums, panel, rows)[row, :].load(), (first + panel) * width
             if parts.shape[1] == 1:
                 product.store(values[None], row, column)
             else:
@@ -86,21 +130,32 @@ def add_parts(products, parts, width):
         products.at(batch).store(sums[None], row, column)
 
 
-def multiply(product):
+def launch(product, strips):
     """The number of parts is a power of two, which workers share well but do not choose."""
     if product.is_empty:
         return
-    arithmetic, rows, batches = arithmetic_of(product), product.rows, product.batches
-    width, depth = arithmetic.width, WORDS * arithmetic.word
-    count = 1 << (product.depth // (PART_DEPTH * max(rows, 4))).bit_length()
+    arithmetic, rows, batches = strips.arithmetic, product.rows, product.batches
+    count = 1 << (product.depth // (PART_DEPTH * rows)).bit_length()
     parts = mt.empty((batches, count, rows, product.columns if count > 1 else 0), arithmetic.total)
-    part_depth = mt.ceil_div(product.depth, count * depth) * depth
+    part_depth = mt.ceil_div(product.depth, count * strips.depth) * strips.depth
 
-    panels = mt.ceil_div(product.columns, width)
-    fitting = SUM_BYTES // (width * arithmetic.total.itemsize) // rows
+    panels = mt.ceil_div(product.columns, strips.width)
     wanted = mt.ceil_div(mt.worker_count(), max(count * batches, 1))
-    across = parts_for(panels, wanted, min(fitting, MOST_PANELS))
-    grid = min(across, panels), count, batches
-    multiply_part(product, parts, part_depth).launch(grid=grid)
+    across = min(parts_for(panels, wanted, strips.most_sums // rows), panels)
+    multiply_part(product, strips, parts, part_depth).launch(grid=(across, count, batches))
     if count > 1:
-        add_parts(product, parts, width).launch(grid=(panels, batches))
+        grid = mt.ceil_div(product.columns, arithmetic.width), batches
+        add_parts(product, parts, arithmetic.width).launch(grid=grid)
+
+
+def multiply(product):
+    arithmetic = arithmetic_of(product)
+    is_wide = product.columns > arithmetic.width // 2
+    if mt.specialize(product.rows > FEW_ROWS and is_wide):
+        launch(product, Strips(arithmetic, words=6, registers=4, lines_ahead=12, tiles=3))
+    elif mt.specialize(product.columns <= SHORT_ROW):
+        launch(product, Strips(arithmetic, words=8, registers=2, lines_ahead=16))
+    elif mt.specialize(product.rows > 1):
+        launch(product, Strips(arithmetic, words=8, registers=2, lines_ahead=8, is_spaced=True))
+    else:
+        launch(product, Strips(arithmetic, words=6, registers=4, lines_ahead=0, is_spaced=True))
