@@ -44,7 +44,7 @@ class Limit(Generic[Problem]):
 
     name: str
     contender: Contender[Problem]
-    goal: float  # for its time over ours
+    goal: float | None  # for its time over ours
 
 
 @dataclass(frozen=True)

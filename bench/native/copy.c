@@ -12,7 +12,12 @@
 #include <immintrin.h>
 #endif
 
-enum { PAGE = 4096, LINE = 64 };
+enum {
+    PAGE = 4096,
+    LINE = 64,
+    STREAMS = 4,              /* that are read side by side; one is slower, and so are many */
+    SAMPLE_BYTES = 128 << 20, /* that a core reads at least, so that a barrier costs nothing */
+};
 
 typedef struct Worker {
     pthread_t thread;
@@ -40,7 +45,12 @@ static void stream(char *to, const char *from, size_t bytes) {
 static void read_all(const char *from, size_t bytes) {
     typedef char Line __attribute__((vector_size(LINE)));
     Line seen = {0};
-    for (size_t i = 0; i < bytes; i += LINE) seen |= *(const Line *)(from + i);
+    size_t length = bytes / STREAMS;
+    for (size_t i = 0; i < length; i += LINE) {
+#pragma GCC unroll 8
+        for (size_t j = 0; j < STREAMS; j++)
+            seen |= *(const volatile Line *)(from + j * length + i);
+    }
     for (int i = 0; i < LINE; i++)
         if (seen[i] != 1) abort();
 }
@@ -53,15 +63,16 @@ static void *work(void *argument) {
     if (sched_setaffinity(0, sizeof core, &core) || !from || !to) abort();
     if (worker->only_reads) madvise(from, worker->bytes, MADV_HUGEPAGE); /* as NumPy's arrays are */
     memset(from, 1, worker->bytes);
+    size_t rounds = worker->only_reads ? SAMPLE_BYTES / (worker->bytes + 1) + 1 : 1;
     for (int sample = -1; sample < SAMPLES; sample++) {
         pthread_barrier_wait(worker->barrier);
         double start = now();
         if (worker->only_reads)
-            read_all(from, worker->bytes);
+            for (size_t i = 0; i < rounds; i++) read_all(from, worker->bytes);
         else
             stream(to, from, worker->bytes);
         pthread_barrier_wait(worker->barrier);
-        if (worker->reports && sample >= 0) printf("%g\n", now() - start);
+        if (worker->reports && sample >= 0) printf("%g\n", (now() - start) / (double)rounds);
     }
     if (!worker->only_reads && memcmp(to, from, worker->bytes) != 0) abort();
     free(from);

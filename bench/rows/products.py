@@ -114,6 +114,23 @@ def at_peak(problem: Problem) -> Timer:
     return lambda: a.size * b.shape[1] / float(output_of(probe, problem.dtype))
 
 
+def read_seconds(workspace: Workspace, *arrays: Any) -> float:
+    return native_pass(workspace.build / "bench" / "copy", sum(x.nbytes for x in arrays), "read")
+
+
+def at_roofline(problem: Problem) -> Timer:
+    """The longer of the times that the arithmetic alone and the reading alone must take."""
+    arithmetic = at_peak(problem)
+    return lambda: max(arithmetic(), read_seconds(problem.workspace, *problem.inputs))
+
+
+LIMITS = {
+    "square": Limit("the peak", at_peak, SHARE_OF_PEAK),
+    "skinny": Limit("the roofline", at_roofline, None),
+    "vector": Limit("the roofline", at_roofline, None),
+}
+
+
 def plain_rows(workspace: Workspace, dtype: str) -> Iterator[Row[Problem]]:
     peers = {"PyTorch": with_torch, "oneDNN": with_onednn, "JAX": with_jax}
     if dtype == "f32":
@@ -126,7 +143,7 @@ def plain_rows(workspace: Workspace, dtype: str) -> Iterator[Row[Problem]]:
             {"Python": running(with_muntin)},
             {name: running(peer) for name, peer in peers.items()},
             SKINNY_GOAL if kind.startswith("skinny") else 1.0,
-            limit=Limit("the peak", at_peak, SHARE_OF_PEAK) if "square" in kind else None,
+            limit=LIMITS.get(kind.removesuffix(", drawn")),
         )
 
     draw = workspace.generator(f"ops.matmul {dtype}")
@@ -179,8 +196,7 @@ def quantized_with_torch(x: Any, packed: Any, scales: Any, group: int) -> Call:
 
 def reading(problem: Problem) -> Timer:
     _, packed, scales, _ = problem.inputs
-    probe = problem.workspace.build / "bench" / "copy"
-    return partial(native_pass, probe, packed.nbytes + scales.nbytes, "read")
+    return partial(read_seconds, problem.workspace, packed, scales)
 
 
 def quantized_rows(workspace: Workspace, dtype: str) -> Iterator[Row[Problem]]:

@@ -1,8 +1,8 @@
 """The kernel for a b of a few columns, and an a whose rows are contiguous.
 
 All of b is one folded panel, and a is read once. Memory is fastest in a few long streams, so
-unless they are short, the rows of a tile lie far apart, and each goes on into the next tile's. Their
-sums are put in order in the cache.
+unless they are short, the rows of a tile lie far apart, and each goes on into the next tile's.
+Their sums are put in order in the cache.
 """
 
 import math
