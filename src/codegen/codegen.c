@@ -46,16 +46,27 @@ static noreturn void fail_on_frame(Context *context, const LowKernel *kernel) {
                             .help = "use smaller vectors, and keep the rest in mt.shared memory"});
 }
 
-/* The one warning that we ask for names a function whose frame is too large. */
+/* The one warning that we ask for names a kernel or a part whose frame is too large. */
 static noreturn void fail_on_complaint(Context *context, const Job *job) {
     for (size_t i = 0; i < job->program->kernels.count; i++) {
         const LowKernel *kernel = &job->program->kernels.items[i];
         if (strstr(job->complaint, "stack frame size") &&
-            strstr(job->complaint, string_format(context, "'%s'", kernel->symbol)))
+            (strstr(job->complaint, string_format(context, "'%s'", kernel->symbol)) ||
+             strstr(job->complaint, string_format(context, "'%s.", kernel->symbol))))
             fail_on_frame(context, kernel);
     }
     if (job->emitter.statements.count) fail_on_assembly(&job->emitter, job->complaint);
     fail_internal(context, "LLVM says: %s", job->complaint);
+}
+
+static const Parts **cut_large_kernels(Context *context, const Job *job) {
+    const Parts **parts = NEW_ARRAY(context, const Parts *, job->program->kernels.count);
+    for (size_t i = 0; i < job->program->kernels.count && !target_is_gpu(&job->target); i++) {
+        const LowKernel *kernel = &job->program->kernels.items[i];
+        parts[i] = cut_into_parts(job->program->ir, kernel->body);
+        if (parts[i] && parts[i]->frame_bytes >= KERNEL_FRAME_LIMIT) fail_on_frame(context, kernel);
+    }
+    return parts;
 }
 
 static void write_module(Context *context, Job *job) {
@@ -67,11 +78,14 @@ static void write_module(Context *context, Job *job) {
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
     LLVMSetModuleDataLayout(emitter->module, layout);
     LLVMDisposeTargetData(layout);
+    const Parts **parts = cut_large_kernels(context, job);
     emitter->values = NEW_ARRAY(context, LLVMValueRef, job->program->ir->value_count + 1);
     lines_open(emitter);
-    for (size_t i = 0; i < job->program->kernels.count; i++)
+    for (size_t i = 0; i < job->program->kernels.count; i++) {
+        emitter->parts = parts[i];
         (target_is_gpu(emitter->target) ? emit_device_kernel
                                         : emit_kernel)(emitter, &job->program->kernels.items[i]);
+    }
     lines_close(emitter);
     if (MUNTIN_VERIFY_IR) {
         if (LLVMVerifyModule(emitter->module, LLVMReturnStatusAction, &job->text))

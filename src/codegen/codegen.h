@@ -14,7 +14,7 @@ typedef struct Code {
 
 /* Every kernel of the program, each a KernelFunction under its symbol. An object refers to nothing
  * outside itself. For a GPU, kernels follow runtime/device_kernel.h; NVIDIA's assembly is PTX and
- * its object a cubin, and AMD's object is linked. */
+ * its object a cubin, and AMD's object is linked. The body of a large kernel is used up. */
 Code codegen_emit(Context *context, const LowProgram *program, const Target *target, CodeForm form);
 
 #endif

@@ -197,7 +197,7 @@ void emit_device_kernel(Emitter *emitter, const LowKernel *kernel) {
     emitter->vendor = is_nvidia ? &NVIDIA_VENDOR : &AMD_VENDOR;
     emitter->kernel = kernel;
     emitter->function = add_function(emitter, kernel);
-    lines_begin_kernel(emitter, kernel);
+    lines_begin_function(emitter, kernel->body);
     emitter->faults.count = 0;
     LLVMPositionBuilderAtEnd(emitter->builder, new_basic_block(emitter));
     emitter->vendor->begin_kernel(emitter);

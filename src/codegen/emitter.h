@@ -7,6 +7,7 @@
 
 #include "base/map.h"
 #include "codegen/older_llvm.h"
+#include "codegen/parts.h"
 #include "lower/lanes.h"
 #include "lower/lower.h"
 #include <llvm-c/Core.h>
@@ -26,17 +27,21 @@ typedef struct Emitter {
     LLVMContextRef llvm;
     LLVMModuleRef module;
     LLVMBuilderRef builder;
-    LLVMValueRef *values; /* by the low value's id */
-    Map labels;           /* from an if, a scope or a loop to where its jumps go */
+    LLVMValueRef *values;                   /* by the low value's id */
     LIST(const IrInstruction *) statements; /* of inline assembly */
     Lines *lines;                           /* NULL unless there are line tables */
-    /* Of the kernel at hand. */
-    LLVMValueRef function, state;
-    LLVMValueRef spill; /* a place on the stack, made on first need */
-    Map coefficients;   /* from a constant to its copy in the prologue */
+    const LowKernel *kernel;
+    const Parts *parts; /* NULL unless the kernel has been cut */
+    size_t part_count;
+    /* Of the function at hand. */
+    LLVMValueRef function, slots, frame, state;
+    Map labels;                        /* from an if, a scope or a loop to where its jumps go */
+    LIST(const IrInstruction *) jumps; /* a part's to the spine, one for each target */
+    LLVMValueRef spill, report;        /* places on the stack, made on first need */
+    size_t report_count;               /* of the values that there is room for */
+    Map coefficients;                  /* from a constant to its copy in the prologue */
     /* On a GPU; see device.h. */
     const struct Vendor *vendor;
-    const LowKernel *kernel;
     LIST(FaultSite) faults;
     LLVMBasicBlockRef fault_record;
     bool has_private_memory; /* in any kernel of the module */
@@ -84,8 +89,23 @@ void set_metadata(const Emitter *emitter, LLVMValueRef instruction, const char *
 
 /* ---- kernel.c ---- */
 
+/* What a CPU's kernel returns. */
+enum { KERNEL_FINISHED, KERNEL_STOPPED };
+
 void emit_block(Emitter *emitter, const IrBlock *block);
+void emit_jump(Emitter *emitter, const IrInstruction *jump);
+void emit_return(const Emitter *emitter, size_t code);
+/* A kernel or a part, whose first parameter is the slots and whose last is the state. */
+void begin_function(Emitter *emitter, const char *name, LLVMTypeRef type, const IrBlock *body,
+                    size_t stack_limit);
 void emit_kernel(Emitter *emitter, const LowKernel *kernel);
+
+/* ---- part_calls.c: for a kernel that parts.h has cut ---- */
+
+void emit_part(Emitter *emitter, const IrBlock *body);
+void emit_jump_to_spine(Emitter *emitter, const IrInstruction *jump);
+void emit_home_move(Emitter *emitter, const IrInstruction *move);
+void emit_results_home(const Emitter *emitter, IrValues results);
 
 /* ---- assembly.c ---- */
 
@@ -96,8 +116,9 @@ noreturn void fail_on_assembly(const Emitter *emitter, const char *complaint);
 /* ---- lines.c: these do nothing unless MUNTIN_DEBUG_DIR is set ---- */
 
 void lines_open(Emitter *emitter);
-/* Once the emitter's function is the kernel's. */
-void lines_begin_kernel(Emitter *emitter, const LowKernel *kernel);
+/* Once the emitter's function is the one for this body; and on coming back to it from another. */
+void lines_begin_function(Emitter *emitter, const IrBlock *body);
+void lines_resume(const Emitter *emitter);
 /* What is built from here on belongs to this span. */
 void lines_mark(const Emitter *emitter, Span span);
 /* May be called twice. */
@@ -128,6 +149,8 @@ LLVMValueRef emit_to_float8(const Emitter *emitter, LLVMValueRef value, Dtype dt
 
 /* ---- memory.c ---- */
 
+LLVMValueRef read_at(const Emitter *emitter, LLVMTypeRef type, LLVMValueRef pointer);
+LLVMValueRef write_at(const Emitter *emitter, LLVMValueRef value, LLVMValueRef pointer);
 /* NULL from a write. */
 LLVMValueRef emit_access(Emitter *emitter, const IrInstruction *instruction);
 

@@ -46,12 +46,26 @@ static void jump_to(Emitter *emitter, const Label *label, const IrInstruction *f
     LLVMBuildBr(emitter->builder, label->block);
 }
 
-static void emit_jump(Emitter *emitter, const IrInstruction *jump) {
+void emit_jump(Emitter *emitter, const IrInstruction *jump) {
     const Label *label = map_get(&emitter->labels, (uintptr_t)jump->target);
+    if (!label) {
+        emit_jump_to_spine(emitter, jump);
+        return;
+    }
     if (label->index)
         add_phi(label->index, with_constant(emitter, LLVMAdd, label->index, 1),
                 LLVMGetInsertBlock(emitter->builder));
     jump_to(emitter, label, jump, 0);
+}
+
+void emit_return(const Emitter *emitter, size_t code) {
+    LLVMTypeRef type = LLVMGetReturnType(LLVMGlobalGetValueType(emitter->function));
+    LLVMBuildRet(emitter->builder, llvm_integer(type, (Wide)code));
+}
+
+static void end_unreachably(const Emitter *emitter) {
+    if (!LLVMGetBasicBlockTerminator(LLVMGetInsertBlock(emitter->builder)))
+        LLVMBuildUnreachable(emitter->builder);
 }
 
 /* ---- Branches and loops ---- */
@@ -86,6 +100,10 @@ static void emit_if(Emitter *emitter, const IrInstruction *choice) {
 }
 
 static void emit_scope(Emitter *emitter, const IrInstruction *scope) {
+    if (emitter->parts && map_get(&emitter->parts->scopes, (uintptr_t)scope)) {
+        emit_part(emitter, scope->blocks[0]);
+        return;
+    }
     LLVMBasicBlockRef after = add_label(emitter, scope, scope->results, 0)->block;
     emit_arm(emitter, scope->blocks[0], after);
     continue_at(emitter, after);
@@ -107,6 +125,7 @@ static void emit_loop(Emitter *emitter, const IrInstruction *loop) {
         continue_at(emitter, body);
     }
     emit_block(emitter, loop->blocks[0]);
+    end_unreachably(emitter); /* after a last part, which only ever jumps */
     continue_at(emitter, after);
     for (size_t i = 0; i < loop->results.count; i++)
         emitter->values[loop->results.items[i]->id] = header->phis[i];
@@ -120,13 +139,20 @@ static LLVMValueRef read_field(const Emitter *emitter, LLVMValueRef record, size
                           byte_offset(emitter, record, offset), "");
 }
 
+static LLVMValueRef room_for_report(Emitter *emitter, size_t count) {
+    if (count > emitter->report_count) {
+        emitter->report =
+            stack_space(emitter, count * sizeof(MessageValue), _Alignof(MessageValue));
+        emitter->report_count = count;
+    }
+    return count ? emitter->report : LLVMConstNull(emit_type(emitter, POINTER));
+}
+
 /* A fault's last operand is the block, which is not one of the message's values. */
 static void emit_report(Emitter *emitter, const IrInstruction *report) {
     bool faults = report->operation == IR_FAULT;
     size_t count = report->operands.count - faults;
-    LLVMValueRef values =
-        count ? stack_space(emitter, count * sizeof(MessageValue), _Alignof(MessageValue))
-              : LLVMConstNull(emit_type(emitter, POINTER));
+    LLVMValueRef values = room_for_report(emitter, count);
     for (size_t i = 0; i < count; i++)
         LLVMBuildStore(emitter->builder, emit_operand(emitter, report, i),
                        byte_offset(emitter, values, i * sizeof(MessageValue)));
@@ -143,7 +169,7 @@ static void emit_report(Emitter *emitter, const IrInstruction *report) {
         emitter->builder,
         LLVMFunctionType(LLVMVoidTypeInContext(emitter->llvm), types, argument_count, false), hook,
         arguments, argument_count, "");
-    if (faults) LLVMBuildRet(emitter->builder, llvm_integer(emit_type(emitter, FLAG), 1));
+    if (faults) emit_return(emitter, KERNEL_STOPPED);
 }
 
 static void emit_poll(const Emitter *emitter, const IrInstruction *poll) {
@@ -160,7 +186,7 @@ static void emit_poll(const Emitter *emitter, const IrInstruction *poll) {
         read_field(emitter, state, offsetof(KernelState, poll), POINTER), &state, 1, "");
     LLVMBuildCondBr(builder, LLVMBuildIsNull(builder, answer, ""), after, stop);
     continue_at(emitter, stop);
-    LLVMBuildRet(builder, llvm_integer(flag, 1));
+    emit_return(emitter, KERNEL_STOPPED);
     continue_at(emitter, after);
 }
 
@@ -207,46 +233,52 @@ static void emit_instruction(Emitter *emitter, const IrInstruction *instruction)
     case IR_POLL: emit_poll(emitter, instruction); break;
     case IR_ASSEMBLY: emit_assembly(emitter, instruction); break;
     case IR_FENCE: emit_fence(emitter); break;
+    case IR_PERMUTE: emit_home_move(emitter, instruction); return;
     default: {
         LLVMValueRef value = emit_operation(emitter, instruction);
         if (instruction->results.count) emitter->values[instruction->results.items[0]->id] = value;
     }
     }
+    if (emitter->parts) emit_results_home(emitter, instruction->results);
 }
 
 void emit_block(Emitter *emitter, const IrBlock *block) {
     for (size_t i = 0; i < block->instructions.count; i++)
         emit_instruction(emitter, block->instructions.items[i]);
     /* Nothing follows a loop that has no count. */
-    if (ir_block_ends(block) && !LLVMGetBasicBlockTerminator(LLVMGetInsertBlock(emitter->builder)))
-        LLVMBuildUnreachable(emitter->builder);
+    if (ir_block_ends(block)) end_unreachably(emitter);
 }
 
-static LLVMValueRef add_function(const Emitter *emitter, const char *symbol) {
-    LLVMTypeRef pointer = emit_type(emitter, POINTER), word = emit_type(emitter, WORD);
-    LLVMTypeRef parameters[] = {pointer, word, word, pointer};
-    LLVMTypeRef type =
-        LLVMFunctionType(emit_type(emitter, FLAG), parameters, COUNT_OF(parameters), false);
-    LLVMValueRef function = LLVMAddFunction(emitter->module, symbol, type);
+void begin_function(Emitter *emitter, const char *name, LLVMTypeRef type, const IrBlock *body,
+                    size_t stack_limit) {
+    LLVMValueRef function = emitter->function = LLVMAddFunction(emitter->module, name, type);
     set_attribute(emitter, function, "nounwind", NULL);
     set_attribute(emitter, function, "probe-stack", "inline-asm");
-    set_attribute(emitter, function, "warn-stack-size", wide_text(KERNEL_FRAME_LIMIT).text);
-    return function;
+    set_attribute(emitter, function, "warn-stack-size", wide_text(stack_limit).text);
+    emitter->slots = LLVMGetFirstParam(function);
+    emitter->state = LLVMGetLastParam(function);
+    emitter->labels = emitter->coefficients = (Map){0};
+    emitter->spill = NULL;
+    emitter->report_count = 0;
+    lines_begin_function(emitter, body);
+    LLVMPositionBuilderAtEnd(emitter->builder, new_basic_block(emitter));
 }
 
 void emit_kernel(Emitter *emitter, const LowKernel *kernel) {
-    LLVMValueRef function = emitter->function = add_function(emitter, kernel->symbol);
-    lines_begin_kernel(emitter, kernel);
-    emitter->state = LLVMGetParam(function, 3);
-    emitter->spill = NULL;
-    emitter->coefficients = (Map){0};
-    LLVMPositionBuilderAtEnd(emitter->builder, new_basic_block(emitter));
+    LLVMTypeRef pointer = emit_type(emitter, POINTER), word = emit_type(emitter, WORD);
+    LLVMTypeRef types[] = {pointer, word, word, pointer};
+    emitter->kernel = kernel;
+    begin_function(emitter, kernel->symbol,
+                   LLVMFunctionType(emit_type(emitter, FLAG), types, COUNT_OF(types), false),
+                   kernel->body, KERNEL_FRAME_LIMIT);
+    if (emitter->parts)
+        emitter->frame = stack_space(emitter, emitter->parts->frame_bytes, FRAME_ALIGNMENT);
     IrValues parameters = kernel->body->parameters;
     for (size_t i = 0; i < parameters.count; i++)
         emitter->values[parameters.items[i]->id] =
-            i < 2 ? LLVMGetParam(function, (unsigned)i + 1)
-                  : read_field(emitter, LLVMGetParam(function, 0), (i - 2) * sizeof(KernelSlot),
+            i < 2 ? LLVMGetParam(emitter->function, (unsigned)i + 1)
+                  : read_field(emitter, emitter->slots, (i - 2) * sizeof(KernelSlot),
                                parameters.items[i]->type);
     emit_block(emitter, kernel->body);
-    LLVMBuildRet(emitter->builder, llvm_integer(emit_type(emitter, FLAG), 0));
+    emit_return(emitter, KERNEL_FINISHED);
 }

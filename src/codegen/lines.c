@@ -74,13 +74,19 @@ static Span first_span(const IrBlock *block) {
     return (Span){0};
 }
 
-void lines_begin_kernel(Emitter *emitter, const LowKernel *kernel) {
+void lines_resume(const Emitter *emitter) {
+    if (!emitter->lines) return;
+    emitter->lines->function = LLVMGetSubprogram(emitter->function);
+    emitter->lines->last = (Span){0};
+}
+
+void lines_begin_function(Emitter *emitter, const IrBlock *body) {
+    const LowKernel *kernel = emitter->kernel;
     Lines *lines = emitter->lines;
     if (!lines) return;
     LLVMSetCurrentDebugLocation2(emitter->builder, NULL);
-    lines->function = NULL;
-    lines->last = (Span){0};
-    Span span = first_span(kernel->body);
+    lines_resume(emitter);
+    Span span = first_span(body);
     if (!span.source) return;
     LLVMMetadataRef file = file_of(emitter, span.source);
     if (!lines->has_unit) add_unit(emitter, file);

@@ -20,13 +20,13 @@ static LLVMValueRef step(const Emitter *emitter, LLVMTypeRef element, LLVMValueR
     return LLVMBuildGEP2(emitter->builder, element, pointer, &count, 1, "");
 }
 
-static LLVMValueRef read_at(const Emitter *emitter, LLVMTypeRef type, LLVMValueRef pointer) {
+LLVMValueRef read_at(const Emitter *emitter, LLVMTypeRef type, LLVMValueRef pointer) {
     LLVMValueRef load = LLVMBuildLoad2(emitter->builder, type, pointer, "");
     LLVMSetAlignment(load, 1);
     return load;
 }
 
-static LLVMValueRef write_at(const Emitter *emitter, LLVMValueRef value, LLVMValueRef pointer) {
+LLVMValueRef write_at(const Emitter *emitter, LLVMValueRef value, LLVMValueRef pointer) {
     LLVMValueRef store = LLVMBuildStore(emitter->builder, value, pointer);
     LLVMSetAlignment(store, 1);
     return store;

@@ -173,7 +173,8 @@ static void join(IrProgram *program, IrInstructions run) {
 static size_t start_of_run(IrInstruction *const *items, size_t count) {
     const IrInstruction *second = items[count - 1];
     if (!is_joinable(second)) return count;
-    for (size_t i = count - 1; i-- > 0 && count - i - 2 <= LONGEST_GAP;) {
+    for (size_t gap = 0; gap <= LONGEST_GAP && gap + 2 <= count; gap++) {
+        size_t i = count - gap - 2;
         if (!items[i]->blocks[0] && items[i]->operation != IR_ASSEMBLY) continue;
         bool matches =
             is_joinable(items[i]) && items[i]->operands.items[0] == second->operands.items[0];

@@ -65,7 +65,7 @@ def loop_of_launches(x, n: int):
 @mt.kernel
 def unrolled(x, count: mt.Constexpr):
     for i in mt.range_constexpr(count):
-        x[i] = mt.sqrt(x[i + 1] * x[i + 2] + i)
+        x[i] = mt.sqrt(x[i + 1] * x[i + 2] + i).to(mt.f8e4m3)  # which is much for LLVM
 
 @mt.jit
 def much_code(x, count: mt.Constexpr):

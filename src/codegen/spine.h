@@ -1,0 +1,25 @@
+/* The first half of cutting a kernel into parts: finding its spine, and emptying that of values. */
+#ifndef MUNTIN_CODEGEN_SPINE_H
+#define MUNTIN_CODEGEN_SPINE_H
+
+#include "base/map.h"
+#include "ir/ir.h"
+
+typedef struct Spine {
+    IrProgram *program;
+    Map owners;  /* the branches and loops that are too large for a part */
+    Map aliases; /* from a result of such a loop to the parameter that it is */
+} Spine;
+
+/* About how many instructions LLVM is given for it. */
+size_t instruction_weight(const IrInstruction *instruction);
+
+/* False, and nothing has changed, if the body has no need of one. What was given to the spine's
+ * branches and loops is then moved to its receivers, by permutes as parts.h has them. */
+bool spine_find(Spine *spine, IrBlock *body);
+
+static inline bool spine_has(const Spine *spine, const IrInstruction *instruction) {
+    return map_get(&spine->owners, (uintptr_t)instruction) != NULL;
+}
+
+#endif
