@@ -135,6 +135,7 @@ struct IrInstruction {
     bool streaming;  /* a store that should pass the caches by */
     Sym streams_if;  /* or one that may, if it fills cache lines and this scalar condition holds */
     bool walks_y_first; /* a CPU's launch whose blocks are best taken in that order */
+    bool is_fused; /* a launch of a fused function's, whose schedule already suits the strides */
     bool zeroed;
     bool is_private;
     uint32_t alignment;

@@ -163,6 +163,7 @@ static void search_host(Repacker *repacker, const IrBlock *block) {
             for (size_t j = 0; j < block_count(each); j++) search_host(repacker, each->blocks[j]);
             continue;
         }
+        if (each->is_fused) continue;
         Candidate candidate = {&block->instructions.items[i]};
         Sym turns = sym_small(each->threads);
         for (size_t axis = 0; axis < each->operands.count; axis++)

@@ -99,6 +99,7 @@ static void stage_kernel(Stage *stage, Activation *activation, Launch *launch) {
         grid[axis] = ir_expression(program, launch->grid[axis], 1);
     IrInstruction *instruction = ir_instruction(program, IR_LAUNCH, stage->state.span, grid, AXES);
     instruction->name = activation->frame.definition->name;
+    instruction->is_fused = stage->state.fusion != NULL;
     instruction->blocks[0] = NEW(stage->context, IrBlock);
     launch->host = stage->state;
     launch->last_host_id = program->value_count;
