@@ -67,10 +67,31 @@ def mean(x: Any, axis: Any = None, keepdims: Any = False) -> Any:
     return restored(real(x)._add(axis, keepdims) / count_of(x, axis), x)
 
 
+def squares_about_mean(x: Any, axis: Any, keepdims: Any) -> Any:
+    """Takes a second sweep, which finds a row in the cache, and loses nothing to a large mean."""
+    deviation = x - mean(x, axis, True)
+    return (deviation * deviation)._add(axis, keepdims)
+
+
+def squares_about_sample(x: Any, axis: Any, keepdims: Any) -> Any:
+    """In one sweep, about the mean of the first sixteenth, less what being off centre adds.
+
+    That mean is within sqrt(15) standard deviations of the true one, whatever the data. So the
+    subtraction cancels four bits at most, and as a rule none.
+    """
+    first = axes_of(x, axis)[0]
+    sample = x[(*[slice(None)] * first, slice(0, mt.ceil_div(x.shape[first], 16)))]
+    deviation = x - mean(sample, axis, True)
+    squares, drift = (deviation * deviation)._add(axis, keepdims), deviation._add(axis, keepdims)
+    # Squares that overflow stay infinite, but an infinite element gives NaN, as in NumPy.
+    excess = drift * mt.where(squares < mt.inf, drift / mt.maximum(count_of(x, axis), 1), 0)
+    return mt.maximum(squares - excess, 0)
+
+
 def wide_variance(x: Any, axis: Any, keepdims: Any, ddof: Any) -> Any:
-    """About the mean, which takes a second sweep, but loses nothing when the mean is large."""
-    deviation = real(x) - mean(real(x), axis, True)
-    return (deviation * deviation)._add(axis, keepdims) / mt.maximum(count_of(x, axis) - ddof, 0)
+    axes = axes_of(x, axis)
+    squares = squares_about_sample if axes and axes[-1] < x.ndim - 1 else squares_about_mean
+    return squares(real(x), axis, keepdims) / mt.maximum(count_of(x, axis) - ddof, 0)
 
 
 def var(x: Any, axis: Any = None, keepdims: Any = False, ddof: Any = 0) -> Any:

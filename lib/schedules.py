@@ -55,6 +55,13 @@ class Reduction:
             low, high = (0, 2**64 - 1) if self.dtype == mt.u64 else (-(2**63), 2**63 - 1)
         return low if self.name == "max" else high
 
+    def take_in(self, total: Any, value: Any, factor: Any = None) -> Any:
+        # A maximum tests its first operand for NaN, and the next turn should not wait for that.
+        return self.combine(value, total) if factor is None else mt.fma(value, factor, total)
+
+    def only(self, real: Any, factors: Any) -> Any:
+        return tuple(mt.where(real, factor, self.identity) for factor in factors)
+
     def start(self, shape: tuple[int, ...]) -> Any:
         return mt.full(shape, self.identity, self.dtype if self.dtype.is_float else None)
 
@@ -96,8 +103,7 @@ def share(extent: int, step: int, parts: int, part: int) -> Any:
 
 def combined(sweep: Sweep, totals: Any, values: Any) -> Any:
     pairs = zip(sweep.reductions, totals, values, strict=True)
-    # A maximum tests its first operand for NaN, and the next turn should not wait for that.
-    return tuple(each.combine(value, total) for each, total, value in pairs)
+    return tuple(each.take_in(total, *factors) for each, total, factors in pairs)
 
 
 def sweep_along_lanes(sweep: Sweep, row: Any, totals: Any, parts: int, skew: int) -> Any:
@@ -111,7 +117,7 @@ def sweep_along_lanes(sweep: Sweep, row: Any, totals: Any, parts: int, skew: int
             if values and first + axis.width > axis.extent:
                 pairs = zip(sweep.reductions, values, strict=True)
                 real = indices < axis.extent
-                values = tuple(mt.where(real, value, each.identity) for each, value in pairs)
+                values = tuple(each.only(real, factors) for each, factors in pairs)
             totals = combined(sweep, totals, values)
     pairs = zip(sweep.reductions, totals, strict=True)
     if axis.threads == 1:

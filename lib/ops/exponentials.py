@@ -21,7 +21,7 @@ def log_softmax(x: mt.Tensor, axis: mt.Constexpr = -1):
     """The logarithm of the softmax, which stays accurate where that underflows. Takes out=."""
     h = widened("x", x)
     h -= peak_of("x", h, axis)
-    return (h - mt.log(mt.exp(h).sum(axis=axis, keepdims=True))).to(x.dtype)
+    return (h - mt.log(mt.exp(h, accuracy=x.dtype).sum(axis=axis, keepdims=True))).to(x.dtype)
 
 
 @mt.fuse
@@ -36,7 +36,7 @@ def cross_entropy(logits: mt.Tensor, labels: mt.Tensor, ignore_index: int | None
     require_integer("labels", labels)
     require_shape("labels", labels, logits.shape[:-1], "the shape of 'logits' without its classes")
     chosen = mt.take_along_axis(logits, labels[..., None], -1)
-    loss = mt.log(mt.exp(h - peak).sum(axis=-1)) + (peak - chosen)[..., 0]
+    loss = mt.log(mt.exp(h - peak, accuracy=logits.dtype).sum(axis=-1)) + (peak - chosen)[..., 0]
     if ignore_index is not None:
         loss = mt.where(labels == ignore_index, 0, loss)
     return loss.to(logits.dtype)

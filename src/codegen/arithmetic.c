@@ -176,6 +176,8 @@ static LLVMValueRef emit_special(Emitter *emitter, const IrInstruction *instruct
     case IR_MAXIMUM: return emit_extreme(emitter, instruction);
     case IR_SCALE: return emit_scale(emitter, type, operands[0], operands[1]);
     case IR_DOT: return emit_dot(emitter, type, operands);
+    case IR_IS_SUBNORMAL: return emit_is_subnormal(emitter, operands[0]);
+    case IR_NORMAL_TO_BF16: return emit_normal_to_bf16(emitter, operands[0]);
     case IR_SELECT:
         return LLVMBuildSelect(builder, operands[0],
                                emit_mergeable(emitter, instruction->operands.items[1]),

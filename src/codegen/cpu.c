@@ -180,6 +180,23 @@ LLVMValueRef emit_avx512_to_bf16(const Emitter *emitter, LLVMValueRef value) {
     return emit_shuffle(emitter, words, words, lanes, REGISTER_FLOATS);
 }
 
+LLVMValueRef emit_is_subnormal(const Emitter *emitter, LLVMValueRef value) {
+    enum { SUBNORMAL_CLASS = 0x20 };
+    LLVMValueRef arguments[] = {
+        value, llvm_integer(emit_type(emitter, (IrType){IR_I32, 1}), SUBNORMAL_CLASS)};
+    return call_intrinsic(emitter, "llvm.x86.avx512.fpclass.ps.512", NULL, 0, arguments,
+                          COUNT_OF(arguments));
+}
+
+LLVMValueRef emit_normal_to_bf16(const Emitter *emitter, LLVMValueRef pair) {
+    LLVMValueRef high_then_low[] = {
+        take_lanes(emitter, pair, pair, REGISTER_FLOATS, REGISTER_FLOATS),
+        take_lanes(emitter, pair, pair, 0, REGISTER_FLOATS)};
+    LLVMValueRef rounded = call_intrinsic(emitter, "llvm.x86.avx512bf16.cvtne2ps2bf16.512", NULL, 0,
+                                          high_then_low, COUNT_OF(high_then_low));
+    return emit_cast(emitter, LLVMBitCast, rounded, IR_I16);
+}
+
 /* ---- Division of 128 bits ---- */
 
 static const char QUOTIENT_NAME[] = "wide_quotient";

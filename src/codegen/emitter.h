@@ -162,6 +162,8 @@ LLVMValueRef emit_dot(const Emitter *emitter, IrType type, const LLVMValueRef *o
 bool fills_avx512_register(const Emitter *emitter, LLVMValueRef value);
 LLVMValueRef emit_avx512_from_bf16(const Emitter *emitter, LLVMValueRef value);
 LLVMValueRef emit_avx512_to_bf16(const Emitter *emitter, LLVMValueRef value);
+LLVMValueRef emit_is_subnormal(const Emitter *emitter, LLVMValueRef value);
+LLVMValueRef emit_normal_to_bf16(const Emitter *emitter, LLVMValueRef pair);
 LLVMValueRef emit_wide_quotient(const Emitter *emitter, LLVMValueRef a, LLVMValueRef b);
 LLVMValueRef emit_lane_bits(const Emitter *emitter, LLVMValueRef mask);
 /* What a masked store of consecutive elements must be given for its mask. */

@@ -127,7 +127,43 @@ static Number in_own_rows(Place *row, const Formula *reduction, Number number) {
                         number_of_sym(sym_small(0)));
 }
 
-/* Does the stores, and gives the values that the reductions take in. */
+/* Of a sum of products, so that each is added as it is made; else NULL. Not where the product is
+ * kept for later sweeps, which would then not be made at all. */
+static Formula *const *factors_of(const Formula *reduction) {
+    const Formula *product = reduction->operands.items[0];
+    const Array *array = product->array;
+    Dtype dtype = array->type.dtype;
+    if (reduction->array->reduction != REDUCE_SUM || product->kind != FORMULA_MAP ||
+        array->function.builtin || array->function.op != OPERATOR_MULTIPLY || product->stash ||
+        product->output || !product->is_inner || (dtype != MUNTIN_F32 && dtype != MUNTIN_F64))
+        return NULL;
+    Formula *const *factors = product->operands.items;
+    for (size_t i = 0; i < 2; i++)
+        if (!factors[i] || factors[i]->array->type.dtype != dtype) return NULL;
+    return factors;
+}
+
+static const Value *term_of(Place *turn, const Formula *reduction, Formula *term) {
+    Stage *stage = turn->kernel->stage;
+    Number number = vector_broadcast(stage, evaluate_formula(turn, term)->number, turn->tile);
+    number = in_own_rows(turn->row, reduction, number);
+    Filling filling = {turn, turn->tile};
+    Sym is_own = sym_and(stage->context, real_lanes(&filling), fill_in(&filling, reduction->sym));
+    number.pending = pending_where(stage, number.pending, is_own);
+    return value_number(stage, number);
+}
+
+/* A tuple: of the value that the reduction takes in, or of its two factors. */
+static const Value *intake_of(Place *turn, const Formula *reduction) {
+    Formula *const *factors = factors_of(reduction);
+    Formula *const *terms = factors ? factors : reduction->operands.items;
+    const Value *values[2];
+    size_t count = factors ? 2 : 1;
+    for (size_t i = 0; i < count; i++) values[i] = term_of(turn, reduction, terms[i]);
+    return value_tuple(turn->kernel->stage, values, count);
+}
+
+/* Does the stores, and gives what each reduction takes in. */
 static const Value *take_turn(Stage *stage, Arguments arguments) {
     const Sweep *sweep = arguments.at[0]->handle;
     Place *row = arguments.at[1]->handle;
@@ -136,16 +172,8 @@ static const Value *take_turn(Stage *stage, Arguments arguments) {
     look_ahead(&turn, &sweep->lookahead);
     run_stores(&turn, sweep->stores.items, sweep->stores.count);
     Values values = {0};
-    for (size_t i = 0; i < sweep->reductions.count; i++) {
-        const Formula *reduction = sweep->reductions.items[i];
-        Number number = evaluate_formula(&turn, reduction->operands.items[0])->number;
-        number = in_own_rows(row, reduction, vector_broadcast(stage, number, turn.tile));
-        Filling filling = {&turn, turn.tile};
-        Sym is_own =
-            sym_and(stage->context, real_lanes(&filling), fill_in(&filling, reduction->sym));
-        number.pending = pending_where(stage, number.pending, is_own);
-        APPEND(stage->context, values, value_number(stage, number));
-    }
+    for (size_t i = 0; i < sweep->reductions.count; i++)
+        APPEND(stage->context, values, intake_of(&turn, sweep->reductions.items[i]));
     return value_tuple(stage, values.items, values.count);
 }
 
@@ -239,7 +267,7 @@ void kernel_launch(FusedKernel *kernel) {
         value_tuple(stage, sweeps.items, sweeps.count),
         value_sym(stage, kernel->part ? kernel->part->extent : sym_small(1)),
         value_integer(stage, kernel->threads), value_tuple(stage, stashes.items, stashes.count),
-        value_integer(stage, (Wide)kernel->stash_length * rows_abreast(kernel)),
+        value_integer(stage, (Wide)kernel->stash_length * stash_rows(kernel)),
         builtin_find(stage, CALLBACKS, value_handle(stage, kernel), "begin_row"),
         builtin_find(stage, CALLBACKS, NULL, "end_row"));
     stage_call_library(stage, "schedules", "launch", &plan, 1);

@@ -325,9 +325,18 @@ int32_t rows_abreast(const FusedKernel *kernel) {
     return is_both ? kernel->rows.lanes[0] : 1;
 }
 
-/* For a large result, a longer compile is worth fewer, longer reads. */
+bool runs_down_strips(const FusedKernel *kernel) {
+    return kernel->rows.tiled_count && kernel->nests.count && !kernel->nests.items[0]->tiled_count;
+}
+
+/* Each reduction holds registers across the strip. For a large result, a longer compile is worth
+ * fewer, longer reads. */
 static int32_t widest_strip(const FusedKernel *kernel) {
-    if (cost_of_turns(kernel) <= LIGHT_COST) return CPU_STRIP_LANES;
+    size_t reductions = 0;
+    for (size_t i = 0; i < kernel->sweeps.count; i++)
+        reductions += kernel->sweeps.items[i]->reductions.count;
+    if (cost_of_turns(kernel) <= LIGHT_COST)
+        return reductions > 1 ? CPU_STRIP_LANES / 2 : CPU_STRIP_LANES;
     return kernel->streams ? CPU_STRIP_LANES / 2 : CPU_LANES;
 }
 
@@ -376,7 +385,7 @@ void kernel_arrange(FusedKernel *kernel) {
     else
         arrange_pointwise(kernel);
     choose_stashes(kernel);
-    choose_skew(kernel);
+    align_streams(kernel);
     if (!target_is_gpu(kernel->stage->target)) choose_lookaheads(kernel);
 }
 

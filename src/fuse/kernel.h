@@ -132,8 +132,8 @@ typedef struct FusedKernel {
     uint32_t found_axes;
 
     int32_t threads;
-    bool streams;
-    Lookahead lookahead; /* of a row */
+    bool outgrows_caches, streams; /* of its result; and whether that then passes them by */
+    Lookahead lookahead;           /* of a row */
     LIST(Dtype) stashes;
     int32_t stash_length; /* for each row of a tile */
 } FusedKernel;
@@ -173,14 +173,15 @@ bool reach_is_contiguous(Stage *stage, const Reach *reach, const Coordinate *coo
 bool is_typically_less(Stage *stage, Sym extent, int64_t limit);
 /* How many rows are swept together, if lanes lie along the sweeps too; else 1. */
 int32_t rows_abreast(const FusedKernel *kernel);
+/* Whether it has sweeps, and lanes lie only along the rows. */
+bool runs_down_strips(const FusedKernel *kernel);
 
 /* ---- stores.c ---- */
 
-/* Before lanes are laid; and, once the stashes are chosen too, where a streaming sweep starts. */
+/* Before lanes are laid; and, once the stashes are chosen too, what to do about rows that start
+ * inside cache lines. */
 void choose_streaming(FusedKernel *kernel);
-void choose_skew(FusedKernel *kernel);
-/* Whether each step along the nest's axes, other than those with lanes, is whole cache lines. */
-bool steps_by_lines(Stage *stage, const Reach *reach, const Nest *nest);
+void align_streams(FusedKernel *kernel);
 /* Of the tensor, in a cache line. */
 Sym line_elements(const Reach *reach);
 
@@ -188,6 +189,8 @@ Sym line_elements(const Reach *reach);
 
 /* Keeps what a later sweep would compute again. */
 void choose_stashes(FusedKernel *kernel);
+/* How many rows share each stash. */
+int32_t stash_rows(const FusedKernel *kernel);
 
 /* ---- lookahead.c ---- */
 

@@ -8,16 +8,21 @@ enum {
     SPARE_COST = 12,
     TILES_AHEAD = 2,
     FOLDED_DISTANCE = 2048,
-    STRIP_DISTANCE = 12,
+    LONE_DISTANCE = 8192,
+    STRIP_DISTANCE = 12, /* rows of a wide strip of f32; narrower ones go twice as far */
+    WIDE_STRIP = 256,
 };
 
-/* For the loads that move with the coordinate, and run along the nest's lanes. */
-static Lookahead look_along(FusedKernel *kernel, const Nest *nest, Coordinate *along,
-                            int32_t distance) {
+/* For the loads that move with the coordinate, and run along the nest's lanes; if `among` is not
+ * NULL, for those in it. */
+static Lookahead look_among(FusedKernel *kernel, const Map *among, const Nest *nest,
+                            Coordinate *along, int32_t distance) {
     Lookahead lookahead = {along, distance};
     for (size_t i = 0; i < kernel->formulas.count; i++) {
         const Formula *load = kernel->formulas.items[i];
-        if (load->kind != FORMULA_LOAD || load->operands.count) continue;
+        if (load->kind != FORMULA_LOAD || load->operands.count ||
+            (among && !map_get(among, (uintptr_t)load)))
+            continue;
         Sym stride = stride_along(kernel->stage, &load->reach, along);
         if (!sym_same(stride, SYM_NONE) && !sym_is(stride, 0) &&
             reach_is_contiguous(kernel->stage, &load->reach, nest->tiled[0]))
@@ -26,14 +31,30 @@ static Lookahead look_along(FusedKernel *kernel, const Nest *nest, Coordinate *a
     return lookahead;
 }
 
-/* What an earlier sweep has stashed is only read. */
+static Lookahead look_along(FusedKernel *kernel, const Nest *nest, Coordinate *along,
+                            int32_t distance) {
+    return look_among(kernel, NULL, nest, along, distance);
+}
+
+/* What an earlier sweep has kept is only read. */
 static int64_t cost_in(FusedKernel *kernel, const Sweep *sweep, const Formula *formula, Map *seen) {
     if (!formula || !formula->is_inner || map_get(seen, (uintptr_t)formula)) return 0;
     map_set(kernel->stage->context, seen, (uintptr_t)formula, kernel);
-    if ((formula->stash || formula->output) && formula->first_sweep != sweep) return 1;
+    bool is_kept = (formula->stash && kernel->stash_length) || formula->output;
+    if (is_kept && formula->first_sweep != sweep) return 1;
     int64_t cost = formula->own_cost;
     for (size_t i = 0; i < formula->operands.count; i++)
         cost += cost_in(kernel, sweep, formula->operands.items[i], seen);
+    return cost;
+}
+
+/* Also puts in `seen` the formulas that a turn evaluates. */
+static int64_t cost_of_sweep(FusedKernel *kernel, const Sweep *sweep, Map *seen) {
+    int64_t cost = 0;
+    for (size_t i = 0; i < sweep->reductions.count; i++)
+        cost += cost_in(kernel, sweep, sweep->reductions.items[i]->operands.items[0], seen);
+    for (size_t i = 0; i < sweep->stores.count; i++)
+        cost += cost_in(kernel, sweep, sweep->stores.items[i].formula, seen);
     return cost;
 }
 
@@ -42,16 +63,10 @@ static Sweep *slowest_later_sweep(FusedKernel *kernel) {
     Sweep *slowest = NULL;
     int64_t most = 0;
     for (size_t i = 1; i < kernel->sweeps.count; i++) {
-        Sweep *sweep = kernel->sweeps.items[i];
-        Map seen = {0};
-        int64_t cost = 0;
-        for (size_t j = 0; j < sweep->reductions.count; j++)
-            cost += cost_in(kernel, sweep, sweep->reductions.items[j]->operands.items[0], &seen);
-        for (size_t j = 0; j < sweep->stores.count; j++)
-            cost += cost_in(kernel, sweep, sweep->stores.items[j].formula, &seen);
+        int64_t cost = cost_of_sweep(kernel, kernel->sweeps.items[i], &(Map){0});
         if (cost < most) continue;
         most = cost;
-        slowest = sweep;
+        slowest = kernel->sweeps.items[i];
     }
     return kernel->streams || most >= SPARE_COST || !slowest->stores.count ? slowest : NULL;
 }
@@ -102,30 +117,46 @@ static void look_to_next_row(FusedKernel *kernel, const Nest *nest) {
 
 /* A strip is a few cache lines of each row, which is too little for the processor to follow. */
 static void look_down_strips(FusedKernel *kernel) {
+    bool is_wide = kernel->rows.lanes[0] >= WIDE_STRIP && !kernel->rows.shuffle.word;
+    int32_t distance = is_wide ? STRIP_DISTANCE : 2 * STRIP_DISTANCE;
     for (size_t i = 0; i < kernel->sweeps.count; i++) {
         Sweep *sweep = kernel->sweeps.items[i];
         Coordinate *down = innermost(sweep->nest);
         if (!down) continue;
         sweep->is_backward = i % 2;
-        sweep->lookahead = look_along(kernel, &kernel->rows, down,
-                                      sweep->is_backward ? -STRIP_DISTANCE : STRIP_DISTANCE);
-        /* A strip that starts inside a line cannot pass the caches by. */
-        if (kernel->streams && sweep == last_sweep(kernel) &&
-            !steps_by_lines(kernel->stage, &sweep->stores.items[0].reach, sweep->nest)) {
-            kernel->streams = false;
+        Map read = {0};
+        cost_of_sweep(kernel, sweep, &read);
+        sweep->lookahead = look_among(kernel, &read, &kernel->rows, down,
+                                      sweep->is_backward ? -distance : distance);
+        if (kernel->outgrows_caches && !kernel->streams && sweep == last_sweep(kernel))
             add_stores(kernel, &sweep->lookahead, sweep, &kernel->rows);
-        }
     }
+}
+
+/* One stream alone is not followed far enough ahead to keep memory busy, nor are the parts of a
+ * folded row. What neighbouring rows share is in the cache already. */
+static void look_along_streams(FusedKernel *kernel) {
+    const Nest *rows = &kernel->rows;
+    bool is_folded = kernel->seam.is_folded;
+    Lookahead all =
+        look_along(kernel, rows, rows->tiled[0], is_folded ? FOLDED_DISTANCE : LONE_DISTANCE);
+    Lookahead own = {all.along, all.distance};
+    for (size_t i = 0; i < all.reaches.count; i++) {
+        const Reach *reach = all.reaches.items[i];
+        if (!innermost(rows) || !sym_is(stride_along(kernel->stage, reach, innermost(rows)), 0))
+            APPEND(kernel->stage->context, own.reaches, reach);
+    }
+    if (is_folded || own.reaches.count == 1) kernel->lookahead = own;
 }
 
 void choose_lookaheads(FusedKernel *kernel) {
     const Nest *rows = &kernel->rows;
     if (kernel->nests.count == 1 && kernel->nests.items[0]->tiled_count)
         look_to_next_row(kernel, kernel->nests.items[0]);
-    else if (rows->tiled_count && kernel->sweeps.count)
+    else if (runs_down_strips(kernel))
         look_down_strips(kernel);
     else if (rows->tiled_count == 2 && kernel->streams)
         kernel->lookahead = look_along(kernel, rows, rows->tiled[0], TILES_AHEAD * rows->lanes[0]);
-    else if (rows->tiled_count && kernel->seam.is_folded && kernel->streams)
-        kernel->lookahead = look_along(kernel, rows, rows->tiled[0], FOLDED_DISTANCE);
+    else if (rows->tiled_count && kernel->streams)
+        look_along_streams(kernel);
 }

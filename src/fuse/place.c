@@ -197,25 +197,32 @@ static Sym interleave_packets(Stage *stage, const Nest *nest, Sym column, Dtype 
 
 /* A stash is in the order of the lanes. It has room for whole tiles, since a CPU's load cannot take
  * its value straight from a masked store. */
-static Access stash_access(Place *turn, const Formula *formula, const Value **mask) {
+static Sym place_in_stash(Place *turn, Dtype dtype) {
     Stage *stage = turn->kernel->stage;
     Context *context = stage->context;
     const Nest *nest = turn->sweep->nest;
-    Filling filling = {turn, turn->tile};
+    Sym row = vector_coordinates(stage, turn->tile, 0).sym;
+    if (runs_down_strips(turn->kernel))
+        return sym_add(context, row,
+                       sym_multiply(context, nest->axes.items[0]->actual.sym,
+                                    sym_small(stash_rows(turn->kernel))));
     Number column = nest->tiled[0]->actual;
     if (nest->shuffle.word) column.sym = sym_subtract(context, column.sym, nest->shuffle);
     if (target_is_gpu(stage->target))
-        column.sym = interleave_packets(stage, nest, column.sym, formula->array->type.dtype);
-    Sym position = spread(&filling, column).sym;
-    if (rows_abreast(turn->kernel) > 1)
-        position = sym_add(context, position,
-                           sym_multiply(context, vector_coordinates(stage, turn->tile, 0).sym,
-                                        sym_small(turn->kernel->stash_length)));
+        column.sym = interleave_packets(stage, nest, column.sym, dtype);
+    Sym position = spread(&(Filling){turn, turn->tile}, column).sym;
+    if (rows_abreast(turn->kernel) == 1) return position;
+    return sym_add(context, position,
+                   sym_multiply(context, row, sym_small(turn->kernel->stash_length)));
+}
+
+static Access stash_access(Place *turn, const Formula *formula, const Value **mask) {
+    Filling filling = {turn, turn->tile};
     *mask = turn->sweep->is_skewed
-                ? value_number(stage, lanes_of(&filling, real_lanes(&filling), true))
+                ? value_number(turn->kernel->stage, lanes_of(&filling, real_lanes(&filling), true))
                 : NULL;
-    return (Access){turn->row->stashes.at[formula->stash - 1]->tensor, turn->tile, position,
-                    sym_small(1), NULL};
+    return (Access){turn->row->stashes.at[formula->stash - 1]->tensor, turn->tile,
+                    place_in_stash(turn, formula->array->type.dtype), sym_small(1), NULL};
 }
 
 static Number load_stashed(Place *turn, const Formula *formula) {

@@ -8,7 +8,7 @@
 /* A row, or one turn of a sweep within one. */
 typedef struct Place {
     FusedKernel *kernel;
-    const struct Place *row; /* of a turn */
+    struct Place *row; /* of a turn */
     const Sweep *sweep;
     Shape tile;
 

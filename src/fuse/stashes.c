@@ -7,6 +7,7 @@ enum {
     WORTH_STASHING = 10, /* instructions */
     WORTH_READING_BACK = 3,
     CPU_STASH_BYTES = 512 << 10,
+    STRIP_STASH_BYTES = 2 << 20,
     GPU_STASH_BYTES = 32 << 10,
 };
 
@@ -21,7 +22,7 @@ static bool stores_exactly(const Store *store, const Formula *formula) {
 
 /* An output that holds the formula, and is still in the cache; or NULL. */
 static const Reach *cached_output(const FusedKernel *kernel, const Formula *formula) {
-    if (kernel->streams || rows_abreast(kernel) > 1 || target_is_gpu(kernel->stage->target) ||
+    if (kernel->streams || kernel->rows.tiled_count || target_is_gpu(kernel->stage->target) ||
         formula->kind != FORMULA_MAP || formula->cost < WORTH_READING_BACK)
         return NULL;
     const Sweep *sweep = formula->first_sweep;
@@ -51,10 +52,35 @@ static void find_stashes(FusedKernel *kernel, const Sweep *sweep, Formula *formu
         find_stashes(kernel, sweep, formula->operands.items[i], seen);
 }
 
-void choose_stashes(FusedKernel *kernel) {
-    if (kernel->nests.count != 1) return;
+int32_t stash_rows(const FusedKernel *kernel) {
+    return kernel->rows.tiled_count ? kernel->rows.lanes[0] : 1;
+}
+
+/* The one axis that all sweeps go along; NULL if there is none. A GPU's strip is too wide. */
+static const Coordinate *stashed_axis(const FusedKernel *kernel) {
+    if (kernel->nests.count != 1) return NULL;
     const Nest *nest = kernel->nests.items[0];
-    if (nest->axes.count || !nest->tiled_count) return;
+    if (nest->axes.count + (size_t)nest->tiled_count != 1) return NULL;
+    if (nest->tiled_count) return nest->tiled[0];
+    return runs_down_strips(kernel) && !target_is_gpu(kernel->stage->target) ? nest->axes.items[0]
+                                                                             : NULL;
+}
+
+/* How long a row may be, with this many bytes kept for each element. */
+static int32_t longest_stash(const FusedKernel *kernel, int32_t bytes) {
+    const Nest *nest = kernel->nests.items[0];
+    bytes *= stash_rows(kernel);
+    if (runs_down_strips(kernel)) return STRIP_STASH_BYTES / bytes;
+    int32_t length =
+        (target_is_gpu(kernel->stage->target) ? GPU_STASH_BYTES : CPU_STASH_BYTES) / bytes;
+    length -= length % (nest->lanes[0] * nest->threads[0]);
+    /* One tile less keeps the rows of a tile out of each other's cache sets. */
+    return rows_abreast(kernel) > 1 ? length - nest->lanes[0] : length;
+}
+
+void choose_stashes(FusedKernel *kernel) {
+    const Coordinate *axis = stashed_axis(kernel);
+    if (!axis) return;
     for (size_t i = 0; i < kernel->sweeps.count; i++) {
         const Sweep *sweep = kernel->sweeps.items[i];
         Map seen = {0};
@@ -67,12 +93,7 @@ void choose_stashes(FusedKernel *kernel) {
     for (size_t i = 0; i < kernel->stashes.count; i++)
         bytes += dtype_bytes(kernel->stashes.items[i]);
     if (!bytes) return;
-    int32_t length =
-        (target_is_gpu(kernel->stage->target) ? GPU_STASH_BYTES : CPU_STASH_BYTES) / bytes;
-    length /= rows_abreast(kernel);
-    length -= length % (nest->lanes[0] * nest->threads[0]);
-    /* One tile less keeps the rows of a tile out of each other's cache sets. */
-    if (rows_abreast(kernel) > 1) length -= nest->lanes[0];
-    Sym fits = sym_less_equal(kernel->stage->context, nest->tiled[0]->extent, sym_small(length));
+    int32_t length = longest_stash(kernel, bytes);
+    Sym fits = sym_less_equal(kernel->stage->context, axis->extent, sym_small(length));
     if (sym_is(arguments_decide(kernel->stage, fits), 1)) kernel->stash_length = length;
 }

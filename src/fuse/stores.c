@@ -7,7 +7,7 @@ enum {
     CPU_SKEWED_ROW = 512, /* in a shorter one, too few tiles are whole */
 };
 
-static bool should_stream(const FusedKernel *kernel, const Store *store) {
+static bool outgrows_caches(const FusedKernel *kernel, const Store *store) {
     Stage *stage = kernel->stage;
     Algebra algebra = stage_algebra(stage);
     const Tensor *tensor = store->reach.tensor;
@@ -21,7 +21,8 @@ Sym line_elements(const Reach *reach) {
     return sym_small(TARGET_LINE_BYTES / dtype_bytes(reach->tensor->dtype));
 }
 
-bool steps_by_lines(Stage *stage, const Reach *reach, const Nest *nest) {
+/* Whether each step along the nest's axes, other than those with lanes, is whole cache lines. */
+static bool steps_by_lines(Stage *stage, const Reach *reach, const Nest *nest) {
     Sym aligned = sym_small(1);
     for (size_t i = 0; i < nest->axes.count; i++) {
         Sym stride = stride_along(stage, reach, nest->axes.items[i]);
@@ -42,13 +43,18 @@ static void put_off_stores(FusedKernel *kernel, Sweep *last) {
     }
 }
 
-/* Only whole cache lines can pass the caches by. A sweep that reduces nothing may start anywhere
+/* Only whole cache lines can pass the caches by. A strip down rows that start inside lines writes
+ * none. A sweep along a row that reduces nothing may start anywhere
  * without changing a result, so it takes the earlier sweeps' stores too. */
-void choose_skew(FusedKernel *kernel) {
+void align_streams(FusedKernel *kernel) {
     Sweep *last = last_sweep(kernel);
     if (!last || !kernel->streams) return;
     const Nest *nest = last->nest;
     const Reach *reach = &last->stores.items[0].reach;
+    if (runs_down_strips(kernel)) {
+        kernel->streams = steps_by_lines(kernel->stage, reach, nest);
+        return;
+    }
     if (last->reductions.count || nest->axes.count || !nest->tiled_count ||
         kernel->rows.tiled_count || (nest->shuffle.word && kernel->stash_length) ||
         !sym_is(stride_along(kernel->stage, reach, nest->tiled[0]), 1) ||
@@ -64,5 +70,7 @@ void choose_streaming(FusedKernel *kernel) {
     /* What out= gives may be an input, which the later sweeps read again. */
     if (last && kernel->stage->state.fusion->given.count) put_off_stores(kernel, last);
     if (!last || last->stores.count)
-        kernel->streams = should_stream(kernel, last ? last->stores.items : kernel->stores.items);
+        kernel->outgrows_caches =
+            outgrows_caches(kernel, last ? last->stores.items : kernel->stores.items);
+    kernel->streams = kernel->outgrows_caches;
 }

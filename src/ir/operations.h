@@ -54,6 +54,11 @@ OPERATION(PACK, "pack", 1, HIGH | LOW | PURE)
  * writes subnormals as zero. An integer total takes u8 and then i8; it is 0 when high. */
 OPERATION(DOT, "dot", 3, HIGH | LOW | PURE)
 
+/* ---- bf16 ----
+ * Only in the kernels of a target that has_bf16_dot. */
+OPERATION(IS_SUBNORMAL, "is_subnormal", 1, LOW | PURE)     /* of a register of f32 */
+OPERATION(NORMAL_TO_BF16, "normal_to_bf16", 1, LOW | PURE) /* of two; a subnormal gives zero */
+
 /* ---- Machine integers ----
  * Operands have one type, and results wrap. Only the bitwise operations take i1. */
 OPERATION(INTEGER_ADD, "integer_add", 2, LOW | PURE)

@@ -75,6 +75,8 @@ static IrValue *lower_piece(Lowering *lowering, const IrInstruction *instruction
 }
 
 void lower_elementwise(Lowering *lowering, const IrInstruction *instruction) {
+    if (instruction->operation == IR_CONVERT && lower_to_bf16_in_pairs(lowering, instruction))
+        return;
     const IrValue *result = instruction->results.items[0];
     Binding *binding = new_binding(lowering, result, DTYPES[instruction->dtype].is_signed);
     for (uint32_t piece = 0; piece < piece_count(lowering, result->type.lanes); piece++) {

@@ -138,6 +138,11 @@ void lower_permute(Lowering *lowering, const IrInstruction *instruction);
 /* The variable that an operand is, if its lanes can be passed on as they are held; or NULL. */
 const IrValue *plain_variable(const IrValue *value);
 
+/* ---- bfloat.c ---- */
+
+/* False, having done nothing, unless the processor's own conversion serves. */
+bool lower_to_bf16_in_pairs(Lowering *lowering, const IrInstruction *conversion);
+
 /* ---- pack.c ---- */
 
 bool packs_bytes(const IrBlock *block);

@@ -147,6 +147,19 @@ def test_every_nan_stays_one_in_bf16(run):
     assert np.isnan(y.astype(np.float32)).all()
 
 
+@pytest.mark.parametrize("tile", [32, 96])
+def test_whole_registers_round_to_bf16_with_and_without_subnormals(run, tile):
+    high = np.arange(1 << 16, dtype=np.uint32) << 16
+    bits = np.concatenate([high | low for low in (0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF)])
+    x = np.concatenate([bits, np.random.default_rng(0).permutation(bits)]).view(np.float32)
+    y = np.zeros(x.shape, ml_dtypes.bfloat16)
+    run(KERNELS.apply, KERNELS.convert, (tile,), (y,), (x,))
+    with np.errstate(all="ignore"):
+        expected, is_nan = x.astype(ml_dtypes.bfloat16), np.isnan(x)
+        np.testing.assert_array_equal(np.isnan(y.astype(np.float32)), is_nan)
+    np.testing.assert_array_equal(y.view(np.uint16)[~is_nan], expected.view(np.uint16)[~is_nan])
+
+
 # ---- Arithmetic ----
 
 SPECIAL = [0.0, -0.0, 1.5, -2.0, math.inf, -math.inf, math.nan]

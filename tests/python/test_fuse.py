@@ -138,6 +138,24 @@ def test_bf16_in_ragged_tiles(shape):
         assert_agrees(found, reference(expression, **arrays), 2**-6, expression)
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("rows", [1, 2, 17, 1000, 40_000])
+def test_a_variance_down_columns_is_stable_whatever_comes_first(rows):
+    x = np.random.default_rng(0).standard_normal((rows, 10), np.float32)
+    x[:, 1] += 1e6
+    x[0, 2] = 1e5
+    x[: -(-rows // 16), 3] += 3e4
+    x[:, 4] = np.linspace(5e3, 6e3, rows)
+    x[:, 5] = 1234.567
+    x[-1, 6], x[0, 7], x[-1, 8] = np.inf, np.nan, -np.inf
+    x[:, 9] *= 1e25
+    with np.errstate(all="ignore"):
+        expected = x.astype(np.float64).var(axis=0).astype(np.float32)
+    found = fused("x.var(axis=0)", "x")(x)
+    np.testing.assert_allclose(found, expected, rtol=2e-4, atol=1e-9)
+    assert not (found < 0).any()
+
+
 def test_a_long_sum_stays_accurate():
     x = np.broadcast_to(np.float32(0.1), (16, 20_000_000))
     np.testing.assert_allclose(fused("x.sum(axis=1)", "x")(x), 2e6, rtol=1e-4)
