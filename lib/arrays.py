@@ -67,31 +67,25 @@ def mean(x: Any, axis: Any = None, keepdims: Any = False) -> Any:
     return restored(real(x)._add(axis, keepdims) / count_of(x, axis), x)
 
 
-def squares_about_mean(x: Any, axis: Any, keepdims: Any) -> Any:
-    """Takes a second sweep, which finds a row in the cache, and loses nothing to a large mean."""
-    deviation = x - mean(x, axis, True)
-    return (deviation * deviation)._add(axis, keepdims)
+def sample_of(x: Any, axis: Any) -> Any:
+    """A part whose mean is near that of the whole.
 
-
-def squares_about_sample(x: Any, axis: Any, keepdims: Any) -> Any:
-    """In one sweep, about the mean of the first sixteenth, less what being off centre adds.
-
-    That mean is within sqrt(15) standard deviations of the true one, whatever the data. So the
-    subtraction cancels four bits at most, and as a rule none.
+    A row is still in the cache for a second sweep, but a column is not, so it gives its first
+    sixteenth. Whatever the data, that part's mean is within sqrt(15) deviations of the whole's.
     """
-    first = axes_of(x, axis)[0]
-    sample = x[(*[slice(None)] * first, slice(0, mt.ceil_div(x.shape[first], 16)))]
-    deviation = x - mean(sample, axis, True)
-    squares, drift = (deviation * deviation)._add(axis, keepdims), deviation._add(axis, keepdims)
-    # Squares that overflow stay infinite, but an infinite element gives NaN, as in NumPy.
-    excess = drift * mt.where(squares < mt.inf, drift / mt.maximum(count_of(x, axis), 1), 0)
-    return mt.maximum(squares - excess, 0)
+    axes = axes_of(x, axis)
+    if not axes or axes[-1] == x.ndim - 1:
+        return x
+    return x[(*[slice(None)] * axes[0], slice(0, mt.ceil_div(x.shape[axes[0]], 16)))]
 
 
 def wide_variance(x: Any, axis: Any, keepdims: Any, ddof: Any) -> Any:
-    axes = axes_of(x, axis)
-    squares = squares_about_sample if axes and axes[-1] < x.ndim - 1 else squares_about_mean
-    return squares(real(x), axis, keepdims) / mt.maximum(count_of(x, axis) - ddof, 0)
+    """Sums the squares about a point near the mean, and takes away what being off centre adds."""
+    deviation, count = real(x) - mean(sample_of(real(x), axis), axis, True), count_of(x, axis)
+    squares, drift = (deviation * deviation)._add(axis, keepdims), deviation._add(axis, keepdims)
+    # Squares that overflow stay infinite, but an infinite element gives NaN, as in NumPy.
+    excess = drift * mt.where(squares < mt.inf, drift / mt.maximum(count, 1), 0)
+    return mt.maximum(squares - excess, 0) / mt.maximum(count - ddof, 0)
 
 
 def var(x: Any, axis: Any = None, keepdims: Any = False, ddof: Any = 0) -> Any:
