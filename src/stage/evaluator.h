@@ -11,6 +11,8 @@ enum {
     STAGE_DEPTH_LIMIT = 2500,
     /* Syntax nodes evaluated, plus items that built-ins go through. */
     STAGE_STEP_LIMIT = 1500000,
+    /* Copying or comparing this many bytes or pointers costs as much as one step. */
+    CHEAP_ACTS_PER_STEP = 16,
     /* Instructions emitted, counting a Vector's once for every 16 lanes. */
     STAGE_CODE_LIMIT = 100000,
 };

@@ -1,5 +1,6 @@
 /* What Python's operators, attributes and subscripts mean for each kind of value. */
 #include "stage/builtins/builtins.h"
+#include "stage/contents.h"
 #include "stage/contract.h"
 #include "stage/fuser.h"
 #include "stage/hints.h"
@@ -153,7 +154,7 @@ Sym stage_truth(Stage *stage, const Value *value) {
     case VALUE_STRING: return sym_small(value->string.length > 0);
     case VALUE_TUPLE:
     case VALUE_LIST:
-    case VALUE_DICT: return sym_small(value_items(stage, value).count > 0);
+    case VALUE_DICT: return sym_small(contents_count(stage, value) > 0);
     case VALUE_RANGE:
         return stage_truth(stage, stage_call_with(stage, python_builtin(stage, "len"), &value, 1));
     case VALUE_ARRAY:

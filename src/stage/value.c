@@ -1,13 +1,8 @@
 /* Making values, and reading and writing cells. */
+#include "stage/contents.h"
 #include "stage/number.h"
 
 #include <string.h>
-
-/* Tuples that share a Spare share their first items. The one that has all of them may grow. */
-typedef struct Spare {
-    const Value **items;
-    size_t used, capacity;
-} Spare;
 
 void cell_put_back(Stage *stage, Cell *cell, const Value *value, Span span) {
     Version *version = NEW(stage->context, Version);
@@ -27,7 +22,7 @@ Cell *cell_new(Stage *stage, const char *name, const Value *value) {
 const Value *cell_read(Stage *stage, const Cell *cell) {
     const Value *value = cell->newest->value;
     if (value && value->kind == VALUE_CONFLICT) fail_on_conflict(stage, value);
-    return value;
+    return contents_release(value);
 }
 
 void cell_write(Stage *stage, Cell *cell, const Value *value) {
@@ -41,6 +36,7 @@ void cell_write(Stage *stage, Cell *cell, const Value *value) {
 const Version *cell_at(const Cell *cell, Time time) {
     const Version *version = cell->newest;
     while (version && version->time > time) version = version->previous;
+    if (version) contents_release(version->value);
     return version;
 }
 
@@ -164,24 +160,6 @@ const Value *value_partial(Stage *stage, const Value *callee, Call call) {
 Items value_items(Stage *stage, const Value *value) {
     bool has_cell = value->kind == VALUE_LIST || value->kind == VALUE_DICT;
     return (has_cell ? cell_read(stage, value->cell) : value)->items;
-}
-
-void list_append(Stage *stage, const Value *list, const Value *item) {
-    const Value *old = cell_read(stage, list->cell);
-    size_t count = old->items.count;
-    Spare *spare = old->spare;
-    if (!spare || spare->used != count || count == spare->capacity) {
-        spare = NEW(stage->context, Spare);
-        spare->items = (const Value **)list_grow(stage->context, (void *)old->items.at, count,
-                                                 &spare->capacity, sizeof(Value *));
-    }
-    spare->items[count] = item;
-    spare->used = count + 1;
-    Value *grown = value_new(stage, VALUE_TUPLE);
-    grown->items = (Items){spare->items, spare->used};
-    grown->spare = spare;
-    grown->formal = old->formal || item->formal;
-    cell_write(stage, list->cell, grown);
 }
 
 bool value_is_constant(const Value *value) {

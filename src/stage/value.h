@@ -183,12 +183,16 @@ struct Value {
         struct {
             const char *bytes; /* UTF-8; ends with a NUL that `length` does not count */
             size_t length;
+            Items characters; /* counted on first need, and made on first need */
         } string;
         struct {
             Items items;
             const Value *type;        /* a record's class; NULL until an annotation gives it one */
             const char *const *names; /* of a record's fields */
-            struct Spare *spare;      /* room after a tuple's items; see list_append */
+            /* Of what a list or a dict holds: see contents.h. */
+            struct Buffer *buffer;
+            uint32_t edits, holes;
+            struct KeyIndex *keys; /* a dict's, made on first need */
         };
         Cell *cell;
         Dtype dtype;

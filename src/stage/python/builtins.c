@@ -95,13 +95,10 @@ static const Value *run_len(Stage *stage, Arguments arguments) {
     switch (value->kind) {
     case VALUE_RANGE: return range_length(stage, value);
     case VALUE_TUPLE:
-    case VALUE_LIST:
+    case VALUE_LIST: return value_integer(stage, (Wide)contents_count(stage, value));
     case VALUE_NAMESPACE: return value_integer(stage, (Wide)stage_iterate(stage, value).count);
-    case VALUE_DICT: return value_integer(stage, (Wide)value_items(stage, value).count / 2);
-    case VALUE_STRING:
-        spend_cheaply(stage, value->string.length);
-        return value_integer(stage,
-                             (Wide)string_characters(value->string.bytes, value->string.length));
+    case VALUE_DICT: return value_integer(stage, (Wide)contents_count(stage, value) / 2);
+    case VALUE_STRING: return value_integer(stage, (Wide)string_length(stage, value));
     default:
         fail_expected(stage, value, "the argument of len()", "a container, a Vector or a tensor");
     }

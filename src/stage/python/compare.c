@@ -150,6 +150,8 @@ static Sym contains(Stage *stage, const Value *container, const Value *item) {
         expect_string(stage, item, "what is looked for in a string");
         return sym_small(string_search(stage, container, item, 0) >= 0);
     }
+    if (container->kind == VALUE_DICT && dict_can_find(stage, container, item))
+        return sym_small(dict_find(stage, container, item) != NULL);
     Items items = stage_iterate(stage, container);
     Sym found = sym_small(0);
     spend_cheaply(stage, items.count);

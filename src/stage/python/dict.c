@@ -1,6 +1,7 @@
-/* Dicts. Their keys are known at compile time, and are searched in order: a kernel's dicts are
- * small, and the step limit bounds one that is not. */
+/* Dicts, whose keys are known at compile time. */
 #include "stage/python/internal.h"
+
+#include <xxhash.h>
 
 enum { KEYS, VALUES, ENTRIES };
 
@@ -22,23 +23,114 @@ static void check_key(Stage *stage, const Value *key) {
     stage_ascend(stage);
 }
 
-/* Among the contents; their count if the key is absent. */
-static size_t key_position(Stage *stage, Items contents, const Value *key) {
-    size_t position = 0;
-    check_key(stage, key);
-    for (; position < contents.count; position += 2) {
-        Sym equal = items_equal(stage, contents.at[position], key);
-        if (!sym_is(equal, 0) && decided(stage, equal, "a dict's key")) break;
+/* ---- Finding keys ---- */
+
+enum { UNHASHABLE = 0, FEW_KEYS = 8 };
+
+/* Equal keys have one hash. A float with a dtype has none, since others are rounded to meet it; nor
+ * has a record, which may define its own equality. */
+static uint64_t hash_key(Stage *stage, const Value *key) {
+    uint64_t hash = key->kind;
+    if (key->kind == VALUE_STRING) {
+        stage_spend(stage, key->string.length / 256);
+        hash = XXH3_64bits(key->string.bytes, key->string.length);
+    } else if (value_is_constant(key) && (key->number.weak || value_is_integer(key))) {
+        double real = expect_constant_float(stage, key, "a dict's key") + 0.0; /* never -0.0 */
+        hash = XXH3_64bits(&real, sizeof real);
+    } else if (key->kind == VALUE_TUPLE) {
+        stage_spend(stage, key->items.count);
+        stage_descend(stage);
+        for (size_t i = 0; i < key->items.count && hash != UNHASHABLE; i++) {
+            uint64_t item = hash_key(stage, key->items.at[i]);
+            hash = item == UNHASHABLE ? item : XXH3_64bits_withSeed(&item, sizeof item, hash) | 1;
+        }
+        stage_ascend(stage);
+        return hash;
+    } else if (key->kind != VALUE_NONE && key->kind != VALUE_DTYPE) {
+        return UNHASHABLE;
     }
-    spend_cheaply(stage, position / 2);
-    return position;
+    return hash | 1;
+}
+
+typedef struct Candidate {
+    size_t position;
+    struct Candidate *next;
+} Candidate;
+
+/* The tuples of one buffer share one, so it may have places past the end of the older ones. */
+typedef struct KeyIndex {
+    Map candidates; /* by hash */
+    bool lacks_some;
+} KeyIndex;
+
+static void index_key(Stage *stage, const Value *contents, size_t position) {
+    KeyIndex *index = contents->keys;
+    uint64_t hash = hash_key(stage, contents->items.at[position]);
+    index->lacks_some |= hash == UNHASHABLE;
+    if (index->lacks_some) return;
+    Candidate *candidate = NEW(stage->context, Candidate);
+    *candidate = (Candidate){position, map_get(&index->candidates, hash)};
+    if (candidate->next && !contents->items.at[candidate->next->position]) /* it was deleted */
+        candidate->next = candidate->next->next;
+    map_set(stage->context, &index->candidates, hash, candidate);
+}
+
+/* NULL where all keys must be tried. */
+static const KeyIndex *index_of(Stage *stage, const Value *contents) {
+    if (!contents->keys && contents->items.count / 2 > FEW_KEYS) {
+        Value indexed = *contents; /* an error may leave it half done */
+        indexed.keys = NEW(stage->context, KeyIndex);
+        spend_cheaply(stage, contents->items.count);
+        for (size_t i = 0; i < contents->items.count; i += 2)
+            if (contents->items.at[i]) index_key(stage, &indexed, i);
+        ((Value *)contents)->keys = indexed.keys;
+    }
+    return contents->keys && !contents->keys->lacks_some ? contents->keys : NULL;
+}
+
+bool dict_can_find(Stage *stage, const Value *dict, const Value *key) {
+    return index_of(stage, contents_peek(stage, dict)) && hash_key(stage, key) != UNHASHABLE;
+}
+
+static bool has_key_at(Stage *stage, Items contents, size_t position, const Value *key) {
+    if (position >= contents.count || !contents.at[position]) return false;
+    Sym equal = items_equal(stage, contents.at[position], key);
+    return !sym_is(equal, 0) && decided(stage, equal, "a dict's key");
+}
+
+/* A record's own __eq__ may change the dict, and the search then starts again. */
+static size_t search_in_order(Stage *stage, const Value *dict, const Value *key) {
+    for (;;) {
+        const Value *contents = cell_read(stage, dict->cell);
+        size_t position = 0;
+        while (position < contents->items.count &&
+               !has_key_at(stage, contents->items, position, key))
+            position += 2;
+        spend_cheaply(stage, position / 2);
+        if (contents_peek(stage, dict) == contents) return position;
+    }
+}
+
+/* Among what contents_peek then gives; their count if the key is absent. */
+static size_t key_position(Stage *stage, const Value *dict, const Value *key) {
+    check_key(stage, key);
+    const Value *contents = contents_peek(stage, dict);
+    const KeyIndex *index = index_of(stage, contents);
+    uint64_t hash = index ? hash_key(stage, key) : UNHASHABLE;
+    if (hash == UNHASHABLE) return search_in_order(stage, dict, key);
+    const Candidate *each = map_get(&index->candidates, hash);
+    for (; each && !has_key_at(stage, contents->items, each->position, key); each = each->next)
+        stage_spend(stage, 1);
+    return each ? each->position : contents->items.count;
 }
 
 const Value *dict_find(Stage *stage, const Value *dict, const Value *key) {
-    Items contents = value_items(stage, dict);
-    size_t position = key_position(stage, contents, key);
+    size_t position = key_position(stage, dict, key);
+    Items contents = contents_peek(stage, dict)->items;
     return position < contents.count ? contents.at[position + 1] : NULL;
 }
+
+/* ---- Entries ---- */
 
 static Values dict_view(Stage *stage, const Value *dict, int view) {
     Items contents = value_items(stage, dict);
@@ -71,17 +163,13 @@ const Value *dict_subscript(Stage *stage, const Value *dict, const Value *key) {
 }
 
 void dict_assign(Stage *stage, const Value *dict, const Value *key, const Value *value) {
-    Items contents = value_items(stage, dict);
-    size_t position = key_position(stage, contents, key);
-    if (position == contents.count) {
-        if (!value) fail_missing(stage, dict, key);
-        list_append(stage, dict, key);
-        list_append(stage, dict, value);
-    } else if (value) {
-        splice_contents(stage, dict, position + 1, 1, (Items){&value, 1});
-    } else {
-        splice_contents(stage, dict, position, 2, (Items){0});
-    }
+    size_t position = key_position(stage, dict, key);
+    bool is_new = position == contents_peek(stage, dict)->items.count;
+    if (is_new && !value) fail_missing(stage, dict, key);
+    if (is_new || !value) contents_set(stage, dict, position, value ? key : NULL);
+    contents_set(stage, dict, position + 1, value);
+    const Value *contents = contents_peek(stage, dict);
+    if (is_new && contents->keys) index_key(stage, contents, position);
 }
 
 void dict_update(Stage *stage, const Value *dict, const Value *source) {

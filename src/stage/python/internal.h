@@ -2,11 +2,9 @@
 #ifndef MUNTIN_STAGE_PYTHON_INTERNAL_H
 #define MUNTIN_STAGE_PYTHON_INTERNAL_H
 
+#include "stage/contents.h"
 #include "stage/number.h"
 #include "stage/python/python.h"
-
-/* Copying or comparing this many bytes or pointers costs as much as one step. */
-enum { CHEAP_ACTS_PER_STEP = 16 };
 
 static inline void spend_cheaply(Stage *stage, size_t acts) {
     stage_spend(stage, acts / CHEAP_ACTS_PER_STEP + 1);
@@ -47,8 +45,6 @@ const Value *compare_values(Stage *stage, Operator op, const Value *left, const 
 extern const Builtin SEQUENCE_METHODS[], LIST_METHODS[], CONTAINER_METHODS[];
 
 void append_items(Stage *stage, Values *values, Items items);
-/* Replaces `count` items of a list's or dict's contents, from `start`. */
-void splice_contents(Stage *stage, const Value *container, size_t start, size_t count, Items with);
 /* An index, known at compile time or not, counted from the start and held to the length. */
 const Value *checked_position(Stage *stage, const Value *object, const Value *index,
                               const Value *length);
@@ -63,6 +59,8 @@ extern const Builtin DICT_METHODS[], DICT_TYPE_METHODS[];
 
 /* NULL when the key is absent. */
 const Value *dict_find(Stage *stage, const Value *dict, const Value *key);
+/* Whether dict_find can tell with no comparison at run time. */
+bool dict_can_find(Stage *stage, const Value *dict, const Value *key);
 const Value *dict_subscript(Stage *stage, const Value *dict, const Value *key);
 /* A NULL value deletes. */
 void dict_assign(Stage *stage, const Value *dict, const Value *key, const Value *value);
@@ -88,6 +86,7 @@ Items range_items(Stage *stage, const Value *range);
 
 extern const Builtin STRING_METHODS[];
 
+size_t string_length(Stage *stage, const Value *string); /* in characters */
 Items string_items(Stage *stage, const Value *string);
 /* The offset of the first occurrence at or after `from`, or -1. */
 ptrdiff_t string_search(Stage *stage, const Value *string, const Value *part, size_t from);

@@ -12,7 +12,9 @@ static void set_contents(Stage *stage, const Value *container, Values values) {
     cell_write(stage, container->cell, tuple_of(stage, values));
 }
 
-void splice_contents(Stage *stage, const Value *container, size_t start, size_t count, Items with) {
+/* Replaces `count` items, from `start`. */
+static void splice_contents(Stage *stage, const Value *container, size_t start, size_t count,
+                            Items with) {
     Items old = value_items(stage, container);
     size_t total = old.count - count + with.count;
     Values values = {.items = NEW_ARRAY(stage->context, const Value *, total), .capacity = total};
@@ -182,7 +184,8 @@ static const Value *pick(Stage *stage, Items items, size_t first, size_t end, Sy
 const Value *python_subscript(Stage *stage, const Value *object, const Value *index) {
     if (object->kind == VALUE_DICT) return dict_subscript(stage, object, index);
     if (object->kind == VALUE_RANGE) return range_subscript(stage, object, index);
-    Items items = stage_iterate(stage, object);
+    Items items = object->kind == VALUE_LIST ? contents_peek(stage, object)->items
+                                             : stage_iterate(stage, object);
     if (index->kind != VALUE_SLICE) {
         if (object->kind == VALUE_STRING)
             return items.at[constant_position(stage, object, index, items.count)];
@@ -220,10 +223,10 @@ static void assign_slice(Stage *stage, const Value *list, const Value *index, co
 
 /* At a run-time position, each item becomes a choice between the new value and itself. */
 static void assign_item(Stage *stage, const Value *list, const Value *index, const Value *value) {
-    Items old = value_items(stage, list);
+    Items old = contents_peek(stage, list)->items;
     Sym position = position_in(stage, list, index, old.count);
     if (sym_is_constant(position)) {
-        splice_contents(stage, list, (size_t)sym_value(position), 1, (Items){&value, 1});
+        contents_set(stage, list, (size_t)sym_value(position), value);
         return;
     }
     Values items = {0};
@@ -237,9 +240,12 @@ static void assign_item(Stage *stage, const Value *list, const Value *index, con
 }
 
 static const Value *remove_item(Stage *stage, const Value *list, const Value *index) {
-    Items items = value_items(stage, list);
+    Items items = contents_peek(stage, list)->items;
     size_t position = constant_position(stage, list, index, items.count);
-    splice_contents(stage, list, position, 1, (Items){0});
+    if (position + 1 == items.count)
+        contents_drop_last(stage, list);
+    else
+        splice_contents(stage, list, position, 1, (Items){0});
     return items.at[position];
 }
 

@@ -37,12 +37,22 @@ static size_t before(const Value *string, size_t offset) {
     return offset;
 }
 
+size_t string_length(Stage *stage, const Value *string) {
+    Items *characters = (Items *)&string->string.characters;
+    if (!characters->count) {
+        spend_cheaply(stage, string->string.length);
+        characters->count = string_characters(string->string.bytes, string->string.length);
+    }
+    return characters->count;
+}
+
 Items string_items(Stage *stage, const Value *string) {
     expect_string(stage, string, "what is taken apart");
+    if (string->string.characters.at) return string->string.characters;
     Values items = {0};
     for (size_t offset = 0; offset < string->string.length; offset = after(string, offset))
         APPEND(stage->context, items, substring(stage, string, offset, after(string, offset)));
-    return (Items){items.items, items.count};
+    return ((Value *)string)->string.characters = (Items){items.items, items.count};
 }
 
 /* ---- Searching ---- */
@@ -244,7 +254,7 @@ static const Value *run_count(Stage *stage, Arguments arguments) {
 
 static size_t room_in(Stage *stage, const Value *string, const Value *width) {
     Wide wanted = expect_constant_integer(stage, width, "the width");
-    Wide length = (Wide)string_characters(string->string.bytes, string->string.length);
+    Wide length = (Wide)string_length(stage, string);
     return wanted > length ? repeated_size(stage, 1, wanted - length) : 0;
 }
 
