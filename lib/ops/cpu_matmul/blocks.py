@@ -48,6 +48,10 @@ class Cut:
             mt.assume(blocks < 2**48)  # as in any memory; it proves that no index overflows
         return self.across, down, product.batches
 
+    def has_turn(self, x, tile):
+        """At work that the workers do in rotation, each in its last block."""
+        return x + 1 == (tile % max(self.across // self.run, 1) + 1) * self.run
+
     def block(self, product, x, y):
         height, across = self.tiling.height, max(self.across, 1)
         top = y * self.tiles * height

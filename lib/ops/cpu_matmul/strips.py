@@ -2,8 +2,9 @@
 
 Packing b would cost as much as using it. So it is read once, a strip of a few rows at a time, and
 each tile of a strip stays in registers while the rows of a pass by. The sums stay in the cache.
-Memory is fastest in long runs, so blocks share out the depth before the columns, and a second
-kernel adds up their parts.
+Memory is fastest in a few long streams. So blocks share out the depth before the columns, and a
+second kernel adds up their parts; and where memory sets the pace, strips are *spaced*: their rows
+lie far apart, and each goes on into the next strip's.
 """
 
 from typing import Any
@@ -49,6 +50,11 @@ def sums_of(sums, panel, rows):
     return sums[first : first + rows, :]
 
 
+def start_of(panel, b, strips):
+    """The last overlaps its neighbour, if it has one, and so needs no masks."""
+    return min(panel * strips.width, max(b.shape[1] - strips.width, 0))
+
+
 def add_tile(sums, terms, tile, upcoming, strips):
     """Where there are many rows of a, each fetches a piece, so that the requests are spread out."""
     word = strips.arithmetic.word
@@ -72,13 +78,10 @@ def add_strip(sums, terms, strip, following, panels, strips):
     for panel in range(panels):
         n = panel * width + distance
         upcoming = strip[:, n : n + width] if n < end else following[:, n - end : n - end + width]
-        own, columns = (
-            sums_of(sums, panel, terms.shape[0]),
-            slice(panel * width, (panel + 1) * width),
-        )
+        own, left = sums_of(sums, panel, terms.shape[0]), start_of(panel, strip, strips)
         for k in range(0, strips.depth, depth):
             ks = slice(k, k + depth)
-            add_tile(own, terms[:, ks], strip[ks, columns], upcoming[ks, :], strips)
+            add_tile(own, terms[:, ks], strip[ks, left : left + width], upcoming[ks, :], strips)
 
 
 def sum_strips(a, b, panels, strips):
@@ -106,14 +109,15 @@ def sum_strips(a, b, panels, strips):
 def multiply_part(products, strips, parts, part_depth):
     part, batch = mt.block_idx.y, mt.block_idx.z
     product, width, rows = products.at(batch), strips.width, min(products.rows, MOST_ROWS)
-    first, panels = dealt(
-        mt.ceil_div(product.columns, width), mt.block_idx.x, mt.grid_dim.x, strips.most_sums
-    )
+    total = mt.ceil_div(product.columns, width)
+    first, panels = dealt(total, mt.block_idx.x, mt.grid_dim.x, strips.most_sums)
     ks = slice(*[min(i * part_depth, product.depth) for i in (part, part + 1)])
-    sums = sum_strips(product.a[:, ks], product.b[ks, first * width :], panels, strips)
+    b = product.b[ks, first * width :]
+    sums = sum_strips(product.a[:, ks], b, panels, strips)
     for panel in range(panels):
+        column, overlap = (first + panel) * width, panel * width - start_of(panel, b, strips)
         for row in range(rows):
-            values, column = sums_of(sums, panel, rows)[row, :].load(), (first + panel) * width
+            values = sums_of(sums, panel, rows)[row, overlap : overlap + width].load(fill=0.0)
             if parts.shape[1] == 1:
                 product.store(values[None], row, column)
             else:

@@ -2,7 +2,7 @@
 register wide, and streams rows of a past them. A tile's rows meet a few panels in each *turn*.
 
 A few last columns would leave most of a panel's lanes idle. They are the *fringe*, which is folded,
-and whose tiles the blocks take in rotation.
+and whose tiles the workers take in rotation.
 """
 
 import math
@@ -180,7 +180,7 @@ def multiply_block(products, cut):
     for start in range(0, max(product.depth, 1), size):
         chunk = Chunk(product, start, min(start + size, product.depth))
         chunk.pack(block.base * tiling.width, panels, block.packed, tiling)
-        if fringe_count > 0:
+        if fringe_count > 0 and block.is_last:
             chunk.pack(fringe_left, fringe_panels, fringe_count, fringe)
         for tile in range(block.tiles):
             row = block.top + tile * HEIGHT
@@ -189,7 +189,7 @@ def multiply_block(products, cut):
             else:
                 rows, fetch = rows_in_slab(chunk.a, row, tile % SLAB, tiling)
             take_turns(chunk, block, tile, rows, fetch, panels, tiling)
-            for i in range(fringe_count if tile % max(cut.across, 1) == x else 0):
+            for i in range(fringe_count if cut.has_turn(x, tile) else 0):
                 sums = multiply_tile(rows, [fringe_panels[i, ...]], lambda k: None, fringe)
                 left = fringe_left + i * fringe.width
                 chunk.finish(sums, partial[tile, i, ...], row, left, left + fringe.width)
