@@ -51,7 +51,7 @@ static void run_from_halves(unsigned high, unsigned low) {
     run((Job *)((uintptr_t)high << 32 | low)); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static void run_on_stack(Job *job, char *stack) {
+static void run_on_stack(Job *job, void *stack) {
     ucontext_t caller, spare;
     getcontext(&spare);
     spare.uc_stack = (stack_t){.ss_sp = stack, .ss_size = SPARE_STACK};

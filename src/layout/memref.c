@@ -42,7 +42,8 @@ static void read_verbatim(Scanner *scanner, char *field, size_t size, const char
     scanner_peek(scanner);
     const char *text = scanner->source->text;
     uint32_t start = scanner->position, nesting = 0;
-    for (bool quoted = false;; scanner->position++) {
+    bool quoted = false;
+    for (;; scanner->position++) {
         char next = text[scanner->position];
         if (next < ' ' || next > '~' || (!quoted && !nesting && (next == ',' || next == '>')))
             break;
@@ -50,6 +51,9 @@ static void read_verbatim(Scanner *scanner, char *field, size_t size, const char
         if (!quoted && next == '<') nesting++;
         if (!quoted && next == '>') nesting--;
     }
+    if (quoted || nesting)
+        scanner_fail_expected(scanner, quoted ? "a closing quote on the same line"
+                                              : "a closing '>' on the same line");
     if (start == scanner->position) scanner_fail_expected(scanner, wanted);
     scanner_blame(scanner, start);
     size_t length = scanner->algebra->span.end - start;

@@ -226,26 +226,6 @@ static muntin_status export(muntin_error *error) {
     return status;
 }
 
-static void *parse(void *error) {
-    muntin_function *f;
-    if (open_program("f", &f, error)) return error;
-    muntin_function_release(f);
-    return NULL;
-}
-
-/* There the compiler maps a stack of its own. */
-static muntin_status use_small_stack(muntin_error *error) {
-    pthread_attr_t attributes;
-    pthread_t thread;
-    void *failure;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 1 << 20);
-    assert_int_equal(pthread_create(&thread, &attributes, parse, error), 0);
-    pthread_attr_destroy(&attributes);
-    pthread_join(thread, &failure);
-    return failure ? error->status : MUNTIN_OK;
-}
-
 static muntin_status use_layouts(muntin_error *error) {
     muntin_term *term;
     char *picture = NULL, *text = NULL;
@@ -262,12 +242,39 @@ static muntin_status use_layouts(muntin_error *error) {
 
 static void test_the_library(void **state) {
     (void)state;
-    static Scenario *const SCENARIOS[] = {run_on_cpu, use_cache, simulate,        fuse_and_retry,
-                                          show,       export,    use_small_stack, use_layouts};
+    static Scenario *const SCENARIOS[] = {run_on_cpu, use_cache, simulate,   fuse_and_retry,
+                                          show,       export,    use_layouts};
     for (size_t i = 0; i < COUNT_OF(SCENARIOS); i++) fail_each(SCENARIOS[i]);
 }
 
-/* ---- Threads, which nothing needs ---- */
+/* ---- Threads and their stacks ---- */
+
+static void *parse(void *error) {
+    muntin_function *f;
+    if (open_program("f", &f, error)) return error;
+    muntin_function_release(f);
+    return NULL;
+}
+
+/* There the compiler first maps a stack of its own, and then guards it. */
+static void test_a_small_stack(void **state) {
+    (void)state;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 1 << 20);
+    for (long number = 2; number >= 0; number--) {
+        muntin_error error;
+        pthread_t thread;
+        void *failure;
+        made[HEAP] = 0;
+        doomed[HEAP] = number;
+        assert_int_equal(pthread_create(&thread, &attributes, parse, &error), 0);
+        pthread_join(thread, &failure);
+        assert_int_equal(failure ? error.status : MUNTIN_OK,
+                         number ? MUNTIN_OUT_OF_MEMORY : MUNTIN_OK);
+    }
+    pthread_attr_destroy(&attributes);
+}
 
 static void test_a_launch_does_without_a_worker_and_asks_again(void **state) {
     (void)state;
@@ -347,15 +354,14 @@ static void fail_each_in_command(const char *const *words, const char *const *fi
 static void test_the_command(void **state) {
     (void)state;
     static const char *const OUT[] = {"out", NULL};
+    static const char ADD[] = MUNTIN_SOURCE_DIR "/tests/exports/1/source.py:add";
     static const char SOFTMAX[] = MUNTIN_SOURCE_DIR "/examples/softmax.py";
     fail_each_in_command(
         (const char *[]){"muntin", "run", SOFTMAX, "x=random:f32[2,3]", "-o", "out", NULL}, OUT);
     fail_each_in_command(
         (const char *[]){"muntin", "layout", "(4,2):(1,4)", "--svg", "-o", "out", NULL}, OUT);
-    fail_each_in_command((const char *[]){"muntin", "export",
-                                          MUNTIN_SOURCE_DIR "/tests/exports/1/source.py:add",
-                                          "x=f32[4]", "y=f32[4]", "skip=1", "--minimal", "--target",
-                                          "sm_80", "-o", ".", NULL},
+    fail_each_in_command((const char *[]){"muntin", "export", ADD, "x=f32[4]", "y=f32[4]", "skip=1",
+                                          "--minimal", "--target", "sm_80", "-o", ".", NULL},
                          (const char *[]){"add.h", "add.o", NULL});
 }
 
@@ -364,6 +370,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_library),
         cmocka_unit_test(test_the_command),
+        cmocka_unit_test(test_a_small_stack),
         cmocka_unit_test(test_a_launch_does_without_a_worker_and_asks_again),
         cmocka_unit_test(test_an_errand_does_without_its_thread),
     };

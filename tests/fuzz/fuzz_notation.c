@@ -13,10 +13,11 @@ static char *evaluated(const char *expression, muntin_term **term) {
     return text;
 }
 
-static bool has_text(const muntin_term *term) {
+/* An answer, as a sentence or a truth is, prints but is no notation. */
+static bool has_answer(const muntin_term *term) {
     for (int32_t i = 0; term->kind == MUNTIN_TERM_TUPLE && i < term->count; i++)
-        if (has_text(&term->items[i])) return true;
-    return term->kind == MUNTIN_TERM_TEXT;
+        if (has_answer(&term->items[i])) return true;
+    return term->kind == MUNTIN_TERM_TEXT || term->kind == MUNTIN_TERM_BOOLEAN;
 }
 
 static void draw(const muntin_term *term, size_t choice) {
@@ -34,7 +35,7 @@ static void read_layout(const char *expression) {
     free(simplified);
     muntin_term *term, *reread = NULL;
     char *text = evaluated(expression, &term);
-    if (text && !has_text(term)) {
+    if (text && !has_answer(term)) {
         char *again = evaluated(text, &reread);
         insist(again && !strcmp(text, again), "%s does not read back", text);
         free(again);

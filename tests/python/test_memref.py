@@ -131,6 +131,8 @@ def test_a_type_has_its_parts():
         ("4xf32, strided<[1, 1]>", "has rank 1, but its strides number 2"),
         ("4xf32, strided<[-9223372036854775808]>", "to mean a run-time value"),
         ("4xf32, dense", "neither a layout nor a memory space"),
+        ('4xf32, "open\n', "expected a closing quote"),
+        ("4xf32, #space<open\n", "expected a closing '>'"),
         ("4xf32, #map1", "the alias '#map1' is not defined"),
         ("4xf32, affine_map<(i, j) -> (i)>", "its affine map has rank 2"),
         ("4x4xf32, affine_map<(i, i) -> (i)>", "'i' is declared twice"),
