@@ -13,7 +13,7 @@ class Tiled:
     extent: Any
     lanes: Any
     threads: Any
-    run: Any  # how much of a row's axis one block takes
+    run: Any  # how much of a row's axis one block takes; 0 for all of it
     shuffle: Any  # each lane's element less its number
 
     @property
@@ -143,7 +143,8 @@ def run_row(plan: Plan, row: Any) -> None:
 def grid_of(plan: Plan) -> Any:
     """The tiled axes come first, the last of them as x. An axis of the grid costs no division."""
     rows = plan.rows
-    runs = [mt.ceil_div(axis.extent, axis.run) for axis in reversed(rows.tiled)] or [1]
+    runs = [mt.ceil_div(axis.extent, axis.run) if axis.run else 1 for axis in reversed(rows.tiled)]
+    runs = runs or [1]
     if len(runs) == 2:
         return (*runs, rows.count)
     return (*runs, rows.last, rows.outer) if is_one(plan.parts) else (*runs, rows.count, plan.parts)
@@ -166,7 +167,7 @@ def fused(plan: Any) -> None:
             run_row(plan, plan.begin_row(stashes, z, turn, *indices))
             return
         axis, start, thread = places[0]
-        length = min(axis.run, axis.extent - start)
+        length = min(axis.run, axis.extent - start) if axis.run else axis.extent
         for step in (0,) if axis.run == axis.width else range(0, length, axis.width):
             own = axis.indices(start + step, thread)
             visit(places[1:], *[each[:, None] for each in indices], own)

@@ -42,12 +42,17 @@ class Problem:
         return pages[0], pages[1], table
 
 
+def seen_keys(xp: Any, queries: int, keys: int) -> Any:
+    """The queries are the last tokens."""
+    return xp.tri(queries, keys, keys - queries, dtype=bool)
+
+
 def plainly(xp: Any, q: Any, k: Any, v: Any) -> Any:
     batch, _, queries, size = q.shape
     grouped = q.reshape(batch, k.shape[1], -1, queries, size)
     scores = xp.matmul(grouped, k[:, :, None].swapaxes(3, 4)) * size**-0.5
     if queries > 1:
-        scores = xp.where(xp.tri(queries, dtype=bool), scores, -np.inf)
+        scores = xp.where(seen_keys(xp, queries, k.shape[2]), scores, -np.inf)
     weights = xp.exp(scores - scores.max(axis=4, keepdims=True))
     return (weights @ v[:, :, None] / weights.sum(axis=4, keepdims=True)).reshape(q.shape)
 
@@ -102,16 +107,21 @@ def with_torch(problem: Problem) -> Call:
     q, k, v = map(from_numpy, (problem.q, problem.k, problem.v))
     if not problem.is_causal:  # a group's heads as queries of one head, so the cache is read once
         return partial(scaled_dot_product_attention, q.view(*k.shape[:2], -1, k.shape[3]), k, v)
-    return partial(scaled_dot_product_attention, q, k, v, is_causal=True, enable_gqa=True)
+    attend = partial(scaled_dot_product_attention, q, k, v, enable_gqa=True)
+    if q.shape[2] == k.shape[2]:
+        return partial(attend, is_causal=True)
+    bias = np.where(seen_keys(np, q.shape[2], k.shape[2]), 0, -np.inf).astype(problem.q.dtype)
+    return partial(attend, attn_mask=from_numpy(bias))
 
 
 def with_jax(problem: Problem) -> Call:
     import jax
 
     inputs = (np.ascontiguousarray(x.swapaxes(1, 2)) for x in (problem.q, problem.k, problem.v))
-    return jitted_by_jax(
-        partial(jax.nn.dot_product_attention, is_causal=problem.is_causal), *inputs
-    )
+    queries, keys = problem.q.shape[2], problem.k.shape[2]
+    mask = seen_keys(np, queries, keys) if 1 < queries < keys else None
+    attend = partial(jax.nn.dot_product_attention, mask=mask, is_causal=queries == keys)
+    return jitted_by_jax(attend, *inputs)
 
 
 def with_plain_jax(problem: Problem) -> Call:
@@ -138,13 +148,15 @@ def rows(workspace: Workspace) -> Iterator[Row[Problem]]:
             PROMPT_GOAL if queries > 1 else DECODE_GOAL,
         )
 
-    draw = workspace.generator("attention")
+    draw, chunks = workspace.generator("attention"), workspace.generator("attention chunks")
     for dtype in DTYPES:
         yield row("causal", dtype, 1, 8, 8, 1024, 1024, 64)
         for length in (draw_odd(draw, 30, 300), draw_prime(draw, 300, 2000)):
             key_heads, group, size = draw.randint(1, 6), draw.randint(1, 4), draw.randint(4, 16) * 8
             sizes = (draw.randint(1, 2), key_heads * group, key_heads, length, length, size)
             yield row("causal, drawn", dtype, *sizes)
+        queries = chunks.randint(8, 48)
+        yield row(f"causal, last {queries} queries", dtype, 1, 8, 8, queries, 1024, 64)
         yield row("decode, drawn", dtype, 1, 9, 3, 1, draw_odd(draw, 100, 2000), 64)
         yield row("decode", dtype, 4, 32, 8, 1, 4096, 128)
         yield row("decode, paged", dtype, 4, 32, 8, 1, 4096, 128)

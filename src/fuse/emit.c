@@ -48,8 +48,30 @@ static void enter_nest(Place *place, const Nest *nest, const Value *turn, Items 
     }
 }
 
+/* The indices are read as they will be there, or in the last row if that comes first. */
+static void look_through_indices(const Place *place, const Lookahead *lookahead) {
+    Stage *stage = place->kernel->stage;
+    Context *context = stage->context;
+    Coordinate *along = lookahead->along;
+    Number here = along->actual;
+    Sym ahead = sym_add(context, here.sym, sym_small(lookahead->distance));
+    Sym last = sym_subtract(context, along->extent, sym_small(1));
+    along->actual = number_of_sym(sym_minimum(context, ahead, last));
+    Place later = {.kernel = place->kernel, .tile = place->tile};
+    for (size_t i = 0; i < lookahead->reaches.count; i++) {
+        const Reach *reach = lookahead->reaches.items[i];
+        access_prefetch(stage, reach->tensor,
+                        filled(&(Filling){&later}, reach->position, false).sym);
+    }
+    along->actual = here;
+}
+
 static void look_ahead(Place *place, const Lookahead *lookahead) {
     Stage *stage = place->kernel->stage;
+    if (lookahead->reads_indices) {
+        look_through_indices(place, lookahead);
+        return;
+    }
     for (size_t i = 0; i < lookahead->reaches.count; i++) {
         const Reach *reach = lookahead->reaches.items[i];
         Sym step = sym_multiply(stage->context, stride_along(stage, reach, lookahead->along),

@@ -8,6 +8,7 @@
 enum {
     CPU_LANES = 64, /* a few registers, so that sums do not wait on each other */
     CPU_SHORT_LANES = 16,
+    CPU_TINY_LANES = 4,
     CPU_SHORT_ROW = 128,
     CPU_LONG_ROW = 1536,
     CPU_STRIP_LANES = 256, /* down a column, wide strips keep the prefetchers and the TLB in step */
@@ -46,6 +47,17 @@ Sym stride_along(Stage *stage, const Reach *reach, const Coordinate *coordinate)
 bool reach_is_contiguous(Stage *stage, const Reach *reach, const Coordinate *coordinate) {
     Sym stride = stride_along(stage, reach, coordinate);
     return sym_is(stride, 1) || sym_is(stride, -1);
+}
+
+bool is_row_lookup(Stage *stage, const Formula *formula, const Coordinate *along) {
+    if (formula->kind != FORMULA_LOAD || !formula->operands.count) return false;
+    for (size_t i = 0; i < formula->operands.count; i++) {
+        const Formula *index = formula->operands.items[i];
+        if (index->kind != FORMULA_LOAD || index->operands.count ||
+            !sym_is(stride_along(stage, &index->reach, along), 0))
+            return false;
+    }
+    return reach_is_contiguous(stage, &formula->reach, along);
 }
 
 /* Whether, in every tensor, one step along `outer` goes just past the end of `inner`. */
@@ -255,6 +267,28 @@ static void tile_one(FusedKernel *kernel, Coordinate *axis) {
         rows->runs[0] = CPU_RUN;
 }
 
+static bool looks_up_rows(const FusedKernel *kernel, const Coordinate *along) {
+    for (size_t i = 0; i < kernel->formulas.count; i++)
+        if (is_row_lookup(kernel->stage, kernel->formulas.items[i], along)) return true;
+    return false;
+}
+
+/* A short row that is looked up is a block, and where it can be, one tile. Even a tiny one beats
+ * gathering across the rows, which have no stride. */
+static bool tile_lookups(FusedKernel *kernel, Coordinate *along) {
+    Stage *stage = kernel->stage;
+    if (target_is_gpu(stage->target) || !looks_up_rows(kernel, along) ||
+        is_typically_less(stage, along->extent, 2) ||
+        !is_typically_less(stage, along->extent, CPU_LONG_ROW))
+        return false;
+    int32_t lanes = CPU_TINY_LANES;
+    while (lanes < CPU_LANES && !is_typically_less(stage, along->extent, lanes + 1)) lanes *= 2;
+    add_tiled(&kernel->rows, along, lanes, 1);
+    if (!is_typically_less(stage, along->extent, lanes + 1)) kernel->rows.runs[0] = 0;
+    kernel->looks_up = true;
+    return true;
+}
+
 static void arrange_pointwise(FusedKernel *kernel) {
     Nest *rows = &kernel->rows;
     Coordinate *first = best_axis(kernel, rows);
@@ -264,6 +298,7 @@ static void arrange_pointwise(FusedKernel *kernel) {
                                                   rows->axes.count, sizeof(Coordinate *));
     remove_axis(&rest, first);
     Coordinate *second = best_axis(kernel, &rest);
+    if (second && !runs_across(kernel, first, second) && tile_lookups(kernel, first)) return;
     if (second && is_tiny(kernel, first) && !is_tiny(kernel, second))
         tile_one(kernel, second);
     else if (!runs_across(kernel, first, second) || is_tiny(kernel, second))

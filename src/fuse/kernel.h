@@ -37,7 +37,7 @@ typedef struct Nest {
     Coordinate *tiled[2];
     int32_t tiled_count, lanes[2], threads[2];
     Sym shuffle;     /* of a lone tiled axis: each lane's element less its number; or SYM_NONE */
-    int32_t runs[2]; /* of the rows' tiled axes: how many elements a block takes */
+    int32_t runs[2]; /* of the rows' tiled axes: how many elements a block takes; 0 for all */
 } Nest;
 
 /* Elements of a tensor, in terms of coordinates. */
@@ -85,6 +85,7 @@ typedef struct Lookahead {
     Coordinate *along;
     int32_t distance;
     LIST(const Reach *) reaches;
+    bool reads_indices; /* to find where those are */
 } Lookahead;
 
 /* A rows' axis that a concatenation cuts into equal parts. If the kernel is folded there, the axis
@@ -133,7 +134,8 @@ typedef struct FusedKernel {
 
     int32_t threads;
     bool outgrows_caches, streams; /* of its result; and whether that then passes them by */
-    Lookahead lookahead;           /* of a row */
+    bool looks_up;       /* it is pointwise, and each of its rows loads short ones by index */
+    Lookahead lookahead; /* of a row */
     LIST(Dtype) stashes;
     int32_t stash_length; /* for each row of a tile */
 } FusedKernel;
@@ -168,6 +170,9 @@ Sym sweep_parts(FusedKernel *kernel, const Sweep *sweep);
 Sym stride_along(Stage *stage, const Reach *reach, const Coordinate *coordinate);
 /* Whether the access runs along this coordinate in memory. */
 bool reach_is_contiguous(Stage *stage, const Reach *reach, const Coordinate *coordinate);
+
+/* Whether it loads rows that run along this coordinate, each picked by indices read from memory. */
+bool is_row_lookup(Stage *stage, const Formula *formula, const Coordinate *along);
 
 /* For the shape of a tile, which only speed depends on. */
 bool is_typically_less(Stage *stage, Sym extent, int64_t limit);

@@ -11,6 +11,7 @@ enum {
     LONE_DISTANCE = 8192,
     STRIP_DISTANCE = 12, /* rows of a wide strip of f32; narrower ones go twice as far */
     WIDE_STRIP = 256,
+    LOOKUPS_AHEAD = 24,
 };
 
 /* For the loads that move with the coordinate, and run along the nest's lanes; if `among` is not
@@ -149,6 +150,14 @@ static void look_along_streams(FusedKernel *kernel) {
     if (is_folded || own.reaches.count == 1) kernel->lookahead = own;
 }
 
+static void look_up_ahead(FusedKernel *kernel) {
+    Stage *stage = kernel->stage;
+    kernel->lookahead = (Lookahead){innermost(&kernel->rows), LOOKUPS_AHEAD, .reads_indices = true};
+    for (size_t i = 0; i < kernel->formulas.count; i++)
+        if (is_row_lookup(stage, kernel->formulas.items[i], kernel->rows.tiled[0]))
+            APPEND(stage->context, kernel->lookahead.reaches, &kernel->formulas.items[i]->reach);
+}
+
 void choose_lookaheads(FusedKernel *kernel) {
     const Nest *rows = &kernel->rows;
     if (kernel->nests.count == 1 && kernel->nests.items[0]->tiled_count)
@@ -157,6 +166,8 @@ void choose_lookaheads(FusedKernel *kernel) {
         look_down_strips(kernel);
     else if (rows->tiled_count == 2 && kernel->streams)
         kernel->lookahead = look_along(kernel, rows, rows->tiled[0], TILES_AHEAD * rows->lanes[0]);
+    else if (kernel->looks_up)
+        look_up_ahead(kernel);
     else if (rows->tiled_count && kernel->streams)
         look_along_streams(kernel);
 }

@@ -48,6 +48,9 @@ static void put_off_stores(FusedKernel *kernel, Sweep *last) {
  * without changing a result, so it takes the earlier sweeps' stores too. */
 void align_streams(FusedKernel *kernel) {
     Sweep *last = last_sweep(kernel);
+    if (kernel->looks_up && kernel->streams)
+        kernel->streams =
+            steps_by_lines(kernel->stage, &kernel->stores.items[0].reach, &kernel->rows);
     if (!last || !kernel->streams) return;
     const Nest *nest = last->nest;
     const Reach *reach = &last->stores.items[0].reach;

@@ -116,10 +116,33 @@ static void lower_test(Lowering *lowering, Test test) {
     if (!is_integer_constant(holds, 1)) lower_choice(lowering, holds, PLACE_COLD, test_arm, &test);
 }
 
+/* A scalar condition under which this one holds in every lane; 0 if it has none. */
+static Sym sufficient_scalar(Context *context, Sym condition) {
+    if (sym_lanes(condition) == 1) return condition;
+    if (!sym_is_logical(context, condition, SYM_OR)) return sym_small(0);
+    return sym_or(context, sufficient_scalar(context, sym_operand(condition, 0)),
+                  sufficient_scalar(context, sym_operand(condition, 1)));
+}
+
+static IrValues lanes_arm(Lowering *lowering, void *test, bool is_settled) {
+    if (!is_settled) lower_test(lowering, *(const Test *)test);
+    return (IrValues){0};
+}
+
+/* A scalar's obligation is waived in the lanes that are masked off, but it nearly always holds. */
+static void lower_vector_check(Lowering *lowering, Test test) {
+    Sym enough = sufficient_scalar(lowering->context, test.check->operands.items[0]->sym);
+    if (sym_is(enough, 0))
+        lower_test(lowering, test);
+    else
+        lower_choice(lowering, lower_condition(lowering, enough, lowering->first_lane), PLACE_COLD,
+                     lanes_arm, &test);
+}
+
 void lower_check(Lowering *lowering, const IrInstruction *check) {
     uint32_t lanes = sym_lanes(check->operands.items[0]->sym);
     if (lowering->kernel && !is_device(lowering) && lanes > 1) {
-        lower_test(lowering, (Test){check});
+        lower_vector_check(lowering, (Test){check});
         return;
     }
     for (uint32_t lane = 0; lane < lanes; lane++)

@@ -321,3 +321,13 @@ def test_rows_more_than_2_to_the_31_elements_apart():
     table[-1] = row = normal(1024, F16)
     assert (ops.embedding(table, np.array([2**22], np.int32))[0] == row).all()
     assert_close(ops.softmax(table[:: 2**21]), softmax(wide(table[:: 2**21])))
+
+
+@pytest.mark.parametrize("length", [2, 7, 32, 33, 200])
+def test_short_rows_are_looked_up_whole_and_only_a_bad_id_is_blamed(length):
+    table = np.arange(50 * length, dtype=np.int16).reshape(50, length)
+    ids = np.random.default_rng(length).integers(0, 50, (3, 41))[:, ::-1]
+    assert (ops.embedding(table, ids) == table[ids]).all()
+    ids[2, 30] = 2**62
+    with pytest.raises(mt.KernelFault, match=f"index {2**62} is outside dimension 0 of 'table'"):
+        ops.embedding(table, ids)
