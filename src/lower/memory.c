@@ -86,6 +86,15 @@ static IrValue *transfer_run(Lowering *lowering, const Access *access, size_t in
     return stores ? data : build_result(builder, instruction, data->type);
 }
 
+/* A row past a tensor's end may be on a page that is not mapped, where even an access that is
+ * masked off whole costs hundreds of cycles. So it is aimed at the tensor's start. */
+static IrValue *address_if_active(Lowering *lowering, const Access *access, const Run *run,
+                                  IrValue *address, Sym mask) {
+    if (access->runs.scattered || run->selection->size == 1) return address;
+    return build_select(lowering->builder, uniform_part_of(lowering, mask, run->selection), address,
+                        access->pointer);
+}
+
 static IrValues transfer(Lowering *lowering, const Access *access, Sym mask) {
     IrValues values = {0}, addresses = addresses_of(lowering, access);
     for (size_t i = 0; i < access->runs.list.count; i++) {
@@ -93,7 +102,9 @@ static IrValues transfer(Lowering *lowering, const Access *access, Sym mask) {
         IrValue *active = lower_condition(lowering, mask, selection);
         active =
             build_binary(lowering->builder, IR_AND, active, selection_mask(lowering, selection));
-        IrValue *value = transfer_run(lowering, access, i, addresses.items[i], active);
+        IrValue *address = address_if_active(lowering, access, &access->runs.list.items[i],
+                                             addresses.items[i], mask);
+        IrValue *value = transfer_run(lowering, access, i, address, active);
         if (!is_store(access)) APPEND(lowering->context, values, value);
     }
     return values;
