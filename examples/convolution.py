@@ -7,27 +7,42 @@ import muntin as mt
 
 BATCH, HEIGHT, WIDTH, CHANNELS = mt.dims("BATCH", "HEIGHT", "WIDTH", "CHANNELS")
 TALL, WIDE, FILTERS = mt.dims("TALL", "WIDE", "FILTERS")
-PIXELS = 4
+PIXELS = 6
+
+
+@mt.kernel
+def pack_kernel(w: mt.Tensor, panels: mt.Tensor) -> None:
+    # A panel is the weights of a few filters, in the order that they are read.
+    (i, j, panel), filters = mt.block_idx, panels.shape[4]
+    for c in range(CHANNELS):
+        mine = w[i, j, c, panel * filters : (panel + 1) * filters]
+        panels[panel, i, j, c, :] = mine.load(fill=0.0)
 
 
 @mt.kernel
 def convolution_kernel(
-    x: mt.Tensor, w: mt.Tensor, y: mt.Tensor, stride: int, padding: int, filters: mt.Constexpr
+    x: mt.Tensor, panels: mt.Tensor, y: mt.Tensor, stride: int, padding: int
 ) -> None:
-    # A block makes one row of the result for some filters, PIXELS at a time in registers.
-    row, image = mt.block_idx.x, mt.block_idx.z
-    mine = slice(mt.block_idx.y * filters, (mt.block_idx.y + 1) * filters)
-    top = row * stride - padding
-    for column in range(0, y.shape[2], PIXELS):
-        tile = mt.zeros((PIXELS, filters), mt.f32)
-        for i in range(max(-top, 0), min(TALL, HEIGHT - top)):
-            for j in range(WIDE):
-                # The slice may hang over either edge. What it reads there is the zero padding.
-                left = column * stride - padding + j
-                pixels = x[image, top + i, left : left + PIXELS * stride : stride, :]
-                for c in range(CHANNELS):
-                    tile += pixels[:, c].load(fill=0.0)[:, None] * w[i, j, c, mine].load(fill=0.0)
-        y[image, row, column : column + PIXELS, mine] = tile
+    # A block makes PIXELS of the result for one panel, in registers. They may span rows and images.
+    first, panel, filters = mt.block_idx.x * PIXELS, mt.block_idx.y, panels.shape[4]
+    _, rows, columns, _ = y.shape
+
+    def under(pixel: int, i: int, j: int) -> mt.Tensor:
+        # The slices may hang over any edge. What they read there is the zero padding.
+        line, column = divmod(pixel, columns)
+        image, row = divmod(line, rows)
+        top, left = row * stride - padding + i, column * stride - padding + j
+        return x[min(image, BATCH - 1), top : top + 1, left : left + 1, :]
+
+    tile = mt.zeros((PIXELS, filters), mt.f32)
+    for i in range(TALL):
+        for j in range(WIDE):
+            inputs = [under(first + p, i, j) for p in mt.range_constexpr(PIXELS)]
+            for c in range(CHANNELS):
+                some = mt.concatenate([each[:, :, c].load(fill=0.0) for each in inputs])
+                tile += some * panels[panel, i, j, c, :].load()
+    results = y.flatten(0, 2)
+    results[first : first + PIXELS, panel * filters : (panel + 1) * filters] = tile
 
 
 @mt.jit
@@ -40,7 +55,18 @@ def convolution(
     rows = (HEIGHT + 2 * padding - TALL) // stride + 1
     columns = (WIDTH + 2 * padding - WIDE) // stride + 1
     y = mt.empty((BATCH, rows, columns, FILTERS), mt.f32)
-    filters = 64 if mt.target.vector_bits == 512 else 16
-    grid = (rows, mt.ceil_div(FILTERS, filters), BATCH)
-    convolution_kernel(x, w, y, stride, padding, filters).launch(grid=grid)
+
+    def launch(filters: int) -> None:
+        count = mt.ceil_div(FILTERS, filters)
+        panels = mt.empty((count, TALL, WIDE, CHANNELS, filters), mt.f32)
+        pack_kernel(w, panels).launch(grid=(TALL, WIDE, count))
+        grid = (mt.ceil_div(BATCH * rows * columns, PIXELS), count)
+        convolution_kernel(x, panels, y, stride, padding).launch(grid=grid)
+
+    if mt.target.vector_bits < 512:
+        launch(16)
+    elif mt.specialize(FILTERS <= 32):
+        launch(32)
+    else:
+        launch(64)
     return y
