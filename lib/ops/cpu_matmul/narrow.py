@@ -8,14 +8,14 @@ Their sums are put in order in the cache.
 import math
 
 import muntin as mt
-from muntin.ops.cpu_matmul.arithmetic import arithmetic_of, scratch, share
+from muntin.ops.cpu_matmul.arithmetic import LINE_BYTES, arithmetic_of, scratch, share
 from muntin.ops.cpu_matmul.packing import pack
 from muntin.ops.cpu_matmul.tiles import HEIGHT, Tiling, multiply_tile
 
 WIDTHS = 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 32, 40, 48  # that are compiled
 FEW_WIDTHS = 1, 8  # where b's is unknown, as in an export, and so every one is compiled
 MOST_HEIGHT = 8  # of a tile
-PACKED_BYTES = 640 << 10
+PACKED_BYTES = 640 << 10  # of b at once, so that they stay in the second cache
 ROWS_A_COLUMN = 256  # down a block, for each column that it has to pack
 MOST_ROWS = 2048  # down any block
 LINES_AHEAD = 24  # that are fetched in each row
@@ -87,7 +87,8 @@ def tiling_for(arithmetic, width):
     fitting = 1 << ((arithmetic.width // width).bit_length() - 1)
     fold = mt.clip(fitting, lanes // math.gcd(lanes, width), lanes)
     height = min(HEIGHT * arithmetic.width // (width * fold), MOST_HEIGHT)
-    steps = PACKED_BYTES // (width * fold * arithmetic.total.itemsize) // 16 * 16
+    lines = PACKED_BYTES // (width * LINE_BYTES)
+    steps = lines * arithmetic.line // (fold * arithmetic.word)
     return Tiling(arithmetic, height, 1, width, fold, steps)
 
 

@@ -36,10 +36,11 @@ class Tiling:
         return scratch((panels, self.steps + 1, self.width, self.step), self.arithmetic.factor)
 
     def chunk_of(self, depth):
-        """How much of it to pack at once: even parts, of whole lines."""
+        """How much of it to pack at once: even parts. They are plainly whole lines, so that the
+        compiler knows each to begin on a byte of four-bit weights."""
         line = self.arithmetic.line
         lines = mt.ceil_div(depth, max(mt.ceil_div(depth, self.depth), 1) * line)
-        return mt.clip(lines * line, line, self.depth)
+        return mt.clip(lines, 1, self.depth // line) * line
 
 
 def multiply_tile(rows, panels, fetch, tiling):
@@ -60,12 +61,11 @@ def multiply_tile(rows, panels, fetch, tiling):
 
     sums = mt.zeros((tiling.height, width, tiling.fold), arithmetic.total)
     steps, lines = line // step, depth // line
-    unroll = mt.target.vector_registers // 8 if len(panels) == tiling.panels else 1
     for j in range(lines):
         fetch(j * line)
         if converts:
             converted.store(load(j * line, line))
-        for i in mt.range(steps, unroll=min(unroll, steps)):
+        for i in range(steps):
             k = i * step
             words = converted[:, k : k + step].load() if converts else load(j * line + k, step)
             sums = add_step(sums, words, j * steps + i)
