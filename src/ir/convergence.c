@@ -135,6 +135,15 @@ static noreturn void refuse(Context *context, const IrInstruction *need,
 
 /* ---- Votes ---- */
 
+/* Only a numbered barrier comes here otherwise: all else that a warp does has asked for this. */
+static void require_whole_warps(const Rule *rule, const IrInstruction *need) {
+    if (rule->launch->threads % group_of(rule, need) == 0) return;
+    fail_at(rule->program->context, MUNTIN_COMPILE_ERROR, need->span,
+            "launch it with block= a multiple of mt.target.warp_size",
+            "whole warps must vote on reaching this barrier, but the block has %u threads",
+            rule->launch->threads);
+}
+
 /* Inserts two instructions. */
 static void insert_vote(const Rule *rule, IrBlock *block, size_t position, Sym condition,
                         const IrInstruction *need, const IrInstruction *branch) {
@@ -161,6 +170,7 @@ static void insert_vote(const Rule *rule, IrBlock *block, size_t position, Sym c
 static void agree_on(Rule *rule, IrBlock *block, size_t position, const IrInstruction *need) {
     Context *context = rule->program->context;
     IrInstruction *branch = block->instructions.items[position];
+    require_whole_warps(rule, need);
     if (surely_parts(rule, branch, group_of(rule, need))) refuse(context, need, branch);
     Sym decider = branch->operands.items[0]->sym;
     branch->threads = group_of(rule, need);
