@@ -76,6 +76,7 @@ const Value *run_activation(Stage *stage, Activation *activation) {
     stage->state.subscript = NULL;
     stage_descend(stage);
     const Value *value;
+    bool always_raises = false;
     if (definition->node->kind == NODE_LAMBDA) {
         value = evaluate(stage, body_of(definition));
     } else {
@@ -90,10 +91,11 @@ const Value *run_activation(Stage *stage, Activation *activation) {
                                                                definition->name)
                                                : NULL;
         value = join_end(stage, &returns, value_none(), what);
-        if (value && value->kind == VALUE_NONE && !state.raised)
-            state.raised = raise_in(returns.block, returns.position);
+        always_raises =
+            value && value->kind == VALUE_NONE && raise_in(returns.block, returns.position);
     }
     stage->state = state;
+    if (always_raises) flow_abandon(stage);
     return value;
 }
 

@@ -34,7 +34,8 @@ typedef struct State {
     uint32_t branches; /* run-time ifs and loops around here, inside this kernel or host function */
     struct Module *module; /* whose top-level statement `position` is running, if any */
     size_t position;
-    const IrInstruction *raised; /* the check by which a call before here always fails, if any */
+    struct Attempt *attempt; /* the innermost */
+    bool is_abandoned;       /* a statement needed the result of a call that always raises */
     bool formal;      /* in an annotation or at a module's top level: dims stand for themselves */
     bool under_where; /* in a choice of mt.where: a read waits to see whether it is chosen */
     size_t

@@ -137,14 +137,56 @@ const Value *join_end(Stage *stage, Join *join, const Value *value, const char *
     return value;
 }
 
+typedef struct Attempt {
+    State state;
+    jmp_buf *catcher; /* the context's, which a jump may not pass */
+    jmp_buf jump;
+} Attempt;
+
+void flow_abandon(Stage *stage) {
+    Attempt *attempt = stage->state.attempt;
+    if (attempt && attempt->state.block == stage->state.block &&
+        attempt->state.joins == stage->state.joins && attempt->catcher == stage->context->catcher)
+        longjmp(attempt->jump, 1);
+}
+
+bool flow_attempt(Stage *stage, void (*body)(Stage *stage, void *data), void *data) {
+    Attempt attempt;
+    attempt.state = stage->state;
+    attempt.catcher = stage->context->catcher;
+    if (setjmp(attempt.jump)) {
+        stage->state = attempt.state;
+        return false;
+    }
+    stage->state.attempt = &attempt;
+    body(stage, data);
+    stage->state.attempt = attempt.state.attempt;
+    return true;
+}
+
+typedef struct ArmCall {
+    Arm *arm;
+    bool taken;
+    void *data;
+    const Value *value;
+} ArmCall;
+
+static void call_arm(Stage *stage, void *data) {
+    ArmCall *call = data;
+    call->value = call->arm(stage, call->taken, call->data);
+}
+
 static Edge run_arm(Stage *stage, IrBlock *block, bool taken, Arm *arm, void *data) {
     State state = stage->state;
     stage->state.block = block;
     stage->state.branches++;
     stage->reachable = true;
-    const Value *value = arm(stage, taken, data);
-    Edge edge = edge_here(stage, value);
+    ArmCall call = {arm, taken, data, value_none()};
+    bool is_abandoned = !flow_attempt(stage, call_arm, &call) || stage->state.is_abandoned;
+    Edge edge = edge_here(stage, call.value);
     stage->state = state;
+    /* The only arm that could have gone on takes what follows with it. */
+    if (is_abandoned && block == state.block) flow_abandon(stage);
     return edge;
 }
 

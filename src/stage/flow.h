@@ -58,6 +58,13 @@ const Value *flow_branch(Stage *stage, Sym condition, Arm *arm, void *data);
 /* The first check from this position on that fails wherever it is reached, or NULL. */
 const IrInstruction *raise_in(const IrBlock *block, size_t position);
 
+/* A call that always raises has no result to go on with. It abandons the innermost attempt, which
+ * is a statement or an arm; or returns, if what has been emitted since could not stand unfinished.
+ */
+void flow_abandon(Stage *stage);
+/* False if the body was abandoned. */
+bool flow_attempt(Stage *stage, void (*body)(Stage *stage, void *data), void *data);
+
 /* Whether this code runs whenever its kernel or host function does. */
 bool flow_is_certain(const Stage *stage);
 

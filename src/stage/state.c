@@ -20,22 +20,10 @@ static void note_caller(Stage *stage, Diagnostic *diagnostic) {
     diagnostic->note_excerpts[0] = span_locate(stage->context, frame->call).excerpt;
 }
 
-/* What follows a call that always raises is still compiled, with None for the call's result. */
-static void blame_raise(Stage *stage, Diagnostic *diagnostic) {
-    if (!stage->state.raised || diagnostic->status != MUNTIN_COMPILE_ERROR) return;
-    diagnostic->cause =
-        string_format(stage->context, "after a call that always raises: %s", diagnostic->cause);
-    diagnostic->note = "it raises here, and its result counts as None";
-    diagnostic->note_excerpts[0] = span_locate(stage->context, stage->state.raised->span).excerpt;
-    diagnostic->note_excerpts[1] = NULL;
-    diagnostic->help = "remove the reason that it raises, or else the code after the call";
-}
-
 void stage_fail_with(Stage *stage, Diagnostic diagnostic) {
     stage_leave_trial(stage);
     if (!diagnostic.location.line)
         diagnostic.location = span_locate(stage->context, stage->state.span);
-    blame_raise(stage, &diagnostic);
     note_caller(stage, &diagnostic);
     fail_with(stage->context, &diagnostic);
 }

@@ -186,7 +186,8 @@ static void execute_try(Stage *stage, const Node *node) {
     execute(stage, node->children[3]);
 }
 
-static void execute_node(Stage *stage, const Node *node) {
+static void execute_node(Stage *stage, void *data) {
+    const Node *node = data;
     if (node->is_async) fail_unsupported(stage, node, "remove 'async'");
     switch (node->kind) {
     case NODE_EXPRESSION_STATEMENT: execute_expression(stage, node->children[0]); break;
@@ -225,10 +226,13 @@ void execute(Stage *stage, const Node *node) {
             execute(stage, node->children[i]);
         return;
     }
+    if (stage->state.is_abandoned) return;
     Span span = locate(stage, node);
     stage_spend(stage, 1);
     stage_descend(stage);
-    execute_node(stage, node);
+    /* What comes next may need the names that it did not set. */
+    if (!flow_attempt(stage, execute_node, (void *)node))
+        stage->state.is_abandoned = node->kind != NODE_EXPRESSION_STATEMENT;
     stage_ascend(stage);
     stage->state.span = span;
 }

@@ -399,3 +399,67 @@ def kind(x: mt.Tensor):
     assert module.kind(np.zeros(3)) == "short"
     assert module.kind(np.zeros(10)) == 2 * module.kind(np.zeros(5)) > 0
     assert module.kind(np.zeros(1)) == "short"
+
+
+def refuse(n):
+    raise ValueError(f"{n} is too long")
+
+
+def refuse_through_another(n):
+    size = refuse(n).shape[0]
+    return size + 1
+
+
+def in_an_arm(n):
+    if n > 3:
+        first, second = refuse(n)
+        n = first + second
+    return n
+
+
+def in_an_expression(n):
+    return refuse_through_another(n) + 1 if n > 3 else n
+
+
+def after_a_return(n):
+    if n <= 3:
+        return n
+    size = refuse_through_another(n) * 2
+    return size
+
+
+def in_the_last_arm(n):
+    if n <= 3:
+        return n
+    else:  # noqa: RET505
+        size = refuse(n) + 1 if n > 9 else refuse(n) - 1
+    return size
+
+
+def in_a_loop(n):
+    for _ in range(n - 3):
+        step = len(refuse(n))
+        n -= step
+    return n
+
+
+@pytest.mark.parametrize(
+    "use", [in_an_arm, in_an_expression, after_a_return, in_the_last_arm, in_a_loop]
+)
+def test_the_result_of_a_call_that_always_raises_may_be_used(use):
+    @mt.kernel
+    def store(out, n):
+        out[0] = use(n)
+
+    @mt.jit
+    def both(in_kernel: int, on_host: int):
+        out = mt.empty((1,), mt.i64)
+        store(out, in_kernel).launch(grid=1)
+        return out, use(on_host)
+
+    out, result = both(2, 3)
+    assert (out[0], result) == (2, 3)
+    with pytest.raises(mt.KernelFault, match="5 is too long"):
+        both(5, 3)
+    with pytest.raises(mt.LaunchError, match="6 is too long"):
+        both(2, 6)
