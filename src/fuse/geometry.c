@@ -21,7 +21,8 @@ enum {
     CPU_SQUARE_RUN = 128,
     CPU_BAND_LENGTH = 1024,
     CPU_BAND_WIDTH = 32,
-    TINY_EXTENT = 6, /* below this, gathering along another axis wastes fewer lanes */
+    CPU_PATCH_LENGTH = 64, /* of a band along the stores */
+    TINY_EXTENT = 6,       /* below this, gathering along another axis wastes fewer lanes */
     GPU_THREADS = 256,
     GPU_SQUARE_THREADS = 16,
     ACCURATE_TURNS = 1 << 14, /* of one running sum */
@@ -216,8 +217,9 @@ static bool has_load_along(const FusedKernel *kernel, const Coordinate *axis) {
     return false;
 }
 
-/* Tensors that run different ways meet in tiles. A CPU writes whole cache lines in any order at
- * about one speed, but reads best in long runs. */
+/* Tensors that run different ways meet in tiles. A CPU writes memory in any order at about one
+ * speed, but reads it best in long runs. In the caches it matters more that no two workers write to
+ * one line, so there the blocks follow the stores. */
 static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner) {
     Nest *rows = &kernel->rows;
     if (target_is_gpu(kernel->stage->target)) {
@@ -229,9 +231,9 @@ static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner)
     bool is_narrow = DTYPES[kernel->stores.items[0].reach.tensor->dtype].bits < 32;
     add_tiled(rows, outer, CPU_SQUARE, 1);
     add_tiled(rows, inner, is_narrow ? 2 * CPU_SQUARE : CPU_SQUARE, 1);
-    bool reads_both_ways = has_load_along(kernel, inner);
-    rows->runs[0] = reads_both_ways ? CPU_SQUARE_RUN : CPU_BAND_LENGTH;
-    rows->runs[1] = reads_both_ways ? CPU_SQUARE_RUN : CPU_BAND_WIDTH;
+    rows->runs[0] = kernel->streams ? CPU_BAND_LENGTH : CPU_BAND_WIDTH;
+    rows->runs[1] = kernel->streams ? CPU_BAND_WIDTH : CPU_PATCH_LENGTH;
+    if (has_load_along(kernel, inner)) rows->runs[0] = rows->runs[1] = CPU_SQUARE_RUN;
 }
 
 /* Elements that are a few apart, as a colour's are in an image, move in whole registers with gaps,

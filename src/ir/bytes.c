@@ -188,7 +188,7 @@ static void carry_attributes(Carrier *carrier, IrInstruction *instruction) {
     plain.lanes = NULL;
     plain.message = NULL;
     plain.name = NULL;
-    plain.streams_if = SYM_NONE;
+    plain.hint_if = SYM_NONE;
     plain.atom = NULL;
     plain.on_behalf_of = NULL;
     plain.assembly = NULL;
@@ -246,7 +246,7 @@ static void carry_instruction(Walk *walk, IrInstruction **place) {
     if (!walk->is_high) return;
     describe_span(walk, instruction->span);
     describe_message(walk, instruction->message);
-    describe_sym(walk, instruction->streams_if);
+    describe_sym(walk, instruction->hint_if);
     carry_value(walk, &instruction->on_behalf_of);
 }
 

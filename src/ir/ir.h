@@ -133,8 +133,9 @@ struct IrInstruction {
     uint32_t index;  /* when low: a launch's kernel, or a message, in lower/lower.h's lists */
     uint32_t unroll; /* a loop's wish, or 0 */
     bool streaming;  /* a store that should pass the caches by */
-    Sym streams_if;  /* or one that may, if it fills cache lines and this scalar condition holds */
-    bool walks_y_first; /* a CPU's launch whose blocks are best taken in that order */
+    /* On a CPU, SYM_NONE or a scalar condition on the host's values: under which a store that fills
+     * cache lines streams, a prefetch is made at all, or a launch takes its blocks y first. */
+    Sym hint_if;
     bool is_fused; /* a launch of a fused function's, whose schedule already suits the strides */
     bool zeroed;
     bool is_private;

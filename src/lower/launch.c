@@ -105,12 +105,14 @@ static uint32_t choose_piece_lanes(Lowering *lowering, const IrBlock *body) {
 typedef struct Grid {
     IrValue *extents[AXES]; /* in the order that they are walked */
     int rank;               /* the axes after these have extent 1 */
-    bool is_y_first;
+    IrValue *is_y_first;
 } Grid;
 
-/* From an axis of the launch to its place in the walk, or back. */
-static int walked_axis(const Grid *grid, int axis) {
-    return grid->is_y_first && axis < 2 ? 1 - axis : axis;
+/* From the axes of the launch to the order of the walk, or back. */
+static void reorder(Builder *builder, const Grid *grid, IrValue *const *from, IrValue **to) {
+    for (int axis = 0; axis < AXES; axis++)
+        to[axis] =
+            build_select(builder, grid->is_y_first, from[axis < 2 ? 1 - axis : axis], from[axis]);
 }
 
 /* The only divisions of a call. No extent is 0, since there is a block to run. */
@@ -142,12 +144,12 @@ static IrValues next_coordinates(Builder *builder, const Grid *grid, IrValue *co
 }
 
 /* As a fault reports it, with x first. */
-static IrValue *number_of_block(Builder *builder, const Grid *grid, IrValue *const *coordinates) {
-    IrValue *number = coordinates[AXES - 1];
+static IrValue *number_of_block(Builder *builder, const Grid *grid, IrValue *const *indices) {
+    IrValue *number = indices[AXES - 1], *extents[AXES];
+    reorder(builder, grid, grid->extents, extents);
     for (int axis = AXES - 1; axis-- > 0;) {
-        int walked = walked_axis(grid, axis);
-        number = build_binary(builder, IR_INTEGER_MULTIPLY, number, grid->extents[walked]);
-        number = build_binary(builder, IR_INTEGER_ADD, number, coordinates[walked]);
+        number = build_binary(builder, IR_INTEGER_MULTIPLY, number, extents[axis]);
+        number = build_binary(builder, IR_INTEGER_ADD, number, indices[axis]);
     }
     return number;
 }
@@ -160,15 +162,17 @@ static void lower_blocks(Lowering *lowering, const IrBlock *body, const Grid *gr
     add_first_coordinates(builder, grid, first, loop);
     place_open_arm(builder, loop, 0, PLACE_LOOP);
     IrValue *index = build_parameter(builder, loop, loop->blocks[0], WORD), *coordinates[AXES];
-    for (int axis = 0; axis < AXES; axis++) {
+    for (int axis = 0; axis < AXES; axis++)
         coordinates[axis] = axis < grid->rank
                                 ? build_parameter(builder, loop, loop->blocks[0], WORD)
                                 : build_integer(builder, IR_I64, 0);
-        bind_lanes(new_binding(lowering, body->parameters.items[walked_axis(grid, axis)], false),
-                   lowering->first_lane, coordinates[axis]);
-    }
-    lowering->kernel->block_number = grid->rank == 1 || grid->is_y_first
-                                         ? number_of_block(builder, grid, coordinates)
+    IrValue *indices[AXES];
+    reorder(builder, grid, coordinates, indices);
+    for (int axis = 0; axis < AXES; axis++)
+        bind_lanes(new_binding(lowering, body->parameters.items[axis], false), lowering->first_lane,
+                   indices[axis]);
+    lowering->kernel->block_number = grid->rank == 1 || !is_integer_constant(grid->is_y_first, 0)
+                                         ? number_of_block(builder, grid, indices)
                                          : build_binary(builder, IR_INTEGER_ADD, first, index);
     lower_instructions(lowering, body);
     if (!ir_block_ends(loop->blocks[0]))
@@ -184,12 +188,15 @@ static void lower_kernel(Lowering *lowering, const IrInstruction *launch, IrValu
     place_open_arm(builder, low, 0, PLACE_FUNCTION);
     IrValue *first = build_parameter(builder, low, low->blocks[0], WORD);
     IrValue *end = build_parameter(builder, low, low->blocks[0], WORD);
-    Grid grid = {.rank = 1, .is_y_first = launch->walks_y_first};
+    Grid grid = {.rank = launch->hint_if.word ? 2 : 1};
+    IrValue *slots[AXES];
     for (int axis = 0; axis < AXES; axis++) {
-        int walked = walked_axis(&grid, axis);
-        grid.extents[walked] = kernel_add_slot(lowering, extents[axis]);
-        if (!is_integer_constant(extents[axis], 1) && walked >= grid.rank) grid.rank = walked + 1;
+        slots[axis] = kernel_add_slot(lowering, extents[axis]);
+        if (!is_integer_constant(extents[axis], 1) && axis >= grid.rank) grid.rank = axis + 1;
     }
+    grid.is_y_first = lower_condition(
+        lowering, launch->hint_if.word ? launch->hint_if : sym_small(0), lowering->first_lane);
+    reorder(builder, &grid, slots, grid.extents);
     lower_blocks(lowering, launch->blocks[0], &grid, first, end);
     if (lowering->kernel->streams) build_effect(builder, IR_FENCE, NULL, 0);
     place_close(builder);

@@ -170,7 +170,7 @@ static bool fills_lines(Lowering *lowering, const Access *access) {
 static Sym wants_streaming(Lowering *lowering, const Access *access) {
     const IrInstruction *store = access->instruction;
     if (access->runs.scattered) return sym_small(0);
-    if (store->streams_if.word && fills_lines(lowering, access)) return store->streams_if;
+    if (store->hint_if.word && fills_lines(lowering, access)) return store->hint_if;
     return sym_small(store->streaming);
 }
 
@@ -340,7 +340,9 @@ static void warm_scattered(Lowering *lowering, IrValue *address, const Run *run,
 }
 
 /* Once for each cache line's worth of adjacent elements. */
-void lower_prefetch(Lowering *lowering, const IrInstruction *instruction) {
+static IrValues prefetch_arm(Lowering *lowering, void *data, bool is_wanted) {
+    if (!is_wanted) return (IrValues){0};
+    const IrInstruction *instruction = data;
     const IrValue *offset = instruction->operands.items[1];
     Dtype dtype = instruction->dtype;
     IrValue *pointer = lower_held(lowering, instruction->operands.items[0], lowering->first_lane);
@@ -356,6 +358,17 @@ void lower_prefetch(Lowering *lowering, const IrInstruction *instruction) {
         else
             warm(lowering, address);
     }
+    return (IrValues){0};
+}
+
+void lower_prefetch(Lowering *lowering, const IrInstruction *instruction) {
+    void *prefetch = (void *)instruction;
+    if (!instruction->hint_if.word)
+        prefetch_arm(lowering, prefetch, true);
+    else
+        lower_choice(lowering,
+                     lower_condition(lowering, instruction->hint_if, lowering->first_lane),
+                     PLACE_BRANCH, prefetch_arm, prefetch);
 }
 
 /* Copies of a loop's body share one. */

@@ -151,6 +151,13 @@ def test_results_that_pass_the_caches_by(shape):
     assert "streaming" in lowered(transpose, x)
 
 
+def test_a_fault_names_its_block_when_the_size_decides_the_walk():
+    source = TRANSPOSE.replace("mt.barrier()", "mt.barrier()\n    assert (i != 2) | (j != 3)")
+    for shape in [(100, 200), (2000, 1900)]:
+        with pytest.raises(mt.KernelFault, match=r"block \(2, 3, 0\)"):
+            mt.module(source).transpose(np.zeros(shape, np.float32))
+
+
 def test_a_fault_names_its_block_when_y_is_walked_first():
     source = """
 @mt.kernel

@@ -234,13 +234,16 @@ static bool order_by_pieces(Staging *staging, const uint32_t *rows, const uint32
         choice[place] = i;
     }
     staging->takers = holders_among(staging, staging->takers, choice);
-    staging->putters = holders_among(staging, staging->putters, choice);
+    Holders putters = staging->putters;
+    staging->putters = holders_among(staging, putters, choice);
+    for (uint32_t i = 0; i < staging->count; i++)
+        choice[columns[i] * height * staging->pieces_down + rows[i]] = i;
+    staging->fetchers = holders_among(staging, putters, choice);
     return true;
 }
 
-/* The load runs down the result's columns. A piece writes two registers of each row, so that lines
- * are whole before they leave the cache, even where all the rows fall in one set; or, where that
- * would reorder a thread's elements, all of each row. */
+/* The load runs down the result's columns. A piece is a square of registers; or, where that
+ * would reorder a thread's elements, a few whole rows. */
 static bool find_pieces(Staging *staging, const IrInstruction *load, const Target *target) {
     uint32_t *rows = NEW_ARRAY(staging->context, uint32_t, staging->count);
     uint32_t *columns = NEW_ARRAY(staging->context, uint32_t, staging->count);
@@ -249,9 +252,9 @@ static bool find_pieces(Staging *staging, const IrInstruction *load, const Targe
     if (height * width != staging->count) return false;
     uint32_t side = (uint32_t)(target->vector_bits / DTYPES[staging->put->dtype].bits);
     if (side > MOST_SIDE) side = MOST_SIDE;
-    uint32_t lengths[] = {side_within(width, 2 * side), width};
+    uint32_t lengths[] = {side_within(width, side), width};
     for (size_t i = 0; i < COUNT_OF(lengths); i++)
-        if (choose_pieces(staging, width, lengths[i], 2 * side * side) &&
+        if (choose_pieces(staging, width, lengths[i], side * side) &&
             order_by_pieces(staging, rows, columns))
             return true;
     return false;

@@ -18,6 +18,7 @@ typedef struct Staging {
     Uniformity *uniformity;
     const IrInstruction *put, *take, *store; /* to shared memory, from it, and to the result */
     Holders putters, takers;
+    Holders fetchers; /* the putters again, in the order of the memory that they load */
     uint32_t count;
     /* The tile is held piece by piece, and a piece is some rows of the result, one after another.
      */

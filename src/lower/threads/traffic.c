@@ -67,16 +67,40 @@ static Sym step_along(const Traffic *traffic, const Access *access, int axis) {
     return step;
 }
 
-/* Lines are written in any order at about one speed, but read best in long runs. */
-static bool reads_along_y(const Traffic *traffic) {
+/* Positive if the tiles that are loaded, or stored, mostly lie side by side along y; negative for
+ * x. */
+static int votes_for_y(const Traffic *traffic, IrOperation operation) {
     int votes = 0;
     for (size_t i = 0; i < traffic->accesses.count; i++) {
         const Access *access = &traffic->accesses.items[i];
-        if (is_tile_load(access))
+        if (access->is_tile && access->instruction->operation == operation)
             votes += sym_is_constant(step_along(traffic, access, 1)) -
                      sym_is_constant(step_along(traffic, access, 0));
     }
-    return votes > 0;
+    return votes;
+}
+
+/* Whether all the blocks together move more through this access than the caches hold. */
+static Sym is_large(const Traffic *traffic, const IrInstruction *access) {
+    Context *context = traffic->writer->context;
+    const IrInstruction *launch = traffic->launch;
+    int64_t bytes = (int64_t)launch->threads * ir_lanes(access) * dtype_bytes(access->dtype);
+    /* Clamped at each step, so that the product is a small number. */
+    Sym most = sym_small(TARGET_STREAMING_BYTES / bytes + 1), blocks = sym_small(1);
+    for (size_t axis = 0; axis < COUNT_OF(launch->block); axis++) {
+        Sym extent = sym_minimum(context, launch->operands.items[axis]->sym, most);
+        blocks = sym_minimum(context, sym_multiply(context, blocks, extent), most);
+    }
+    return sym_equal(context, blocks, most);
+}
+
+/* Memory is read best in long runs, and written in any order at about one speed. In the caches it
+ * matters more that no two workers write to one line, so there the stores decide. */
+static void order_blocks(const Traffic *traffic, const Access *load) {
+    int loads = votes_for_y(traffic, IR_LOAD), stores = votes_for_y(traffic, IR_STORE);
+    Sym is_y_first = sym_select(traffic->writer->context, is_large(traffic, load->instruction),
+                                sym_small(loads > 0), sym_small((stores ? stores : loads) > 0));
+    if (!sym_is(is_y_first, 0)) traffic->launch->hint_if = is_y_first;
 }
 
 /* Memory is busiest if it is asked to read while it writes. */
@@ -88,7 +112,8 @@ static const Access *last_store_or(const Traffic *traffic, const Access *load) {
 static void prefetch_next_tile(const Traffic *traffic, const Access *access) {
     IrProgram *program = traffic->writer->program;
     const IrInstruction *load = access->instruction;
-    Sym step = step_along(traffic, access, traffic->launch->walks_y_first);
+    Sym step =
+        step_along(traffic, access, !traffic->has_prints && votes_for_y(traffic, IR_LOAD) > 0);
     if (sym_is(step, 0)) return;
     /* Where rows start inside a line, this block has read the first of the next one's already. */
     if (sym_is_constant(step) && sym_value(step) > 0)
@@ -99,6 +124,7 @@ static void prefetch_next_tile(const Traffic *traffic, const Access *access) {
     IrInstruction *prefetch =
         ir_instruction(program, IR_PREFETCH, load->span, operands, COUNT_OF(operands));
     prefetch->dtype = load->dtype;
+    prefetch->hint_if = is_large(traffic, load);
     const Access *beside = last_store_or(traffic, access);
     size_t position = 0;
     while (beside->block->instructions.items[position] != beside->instruction) position++;
@@ -106,17 +132,8 @@ static void prefetch_next_tile(const Traffic *traffic, const Access *access) {
 }
 
 static void stream_if_large(const Traffic *traffic, IrInstruction *store) {
-    Context *context = traffic->writer->context;
-    const IrInstruction *launch = traffic->launch;
-    if (store->streaming || map_get(&traffic->read, (uintptr_t)store->operands.items[0])) return;
-    int64_t bytes = (int64_t)launch->threads * ir_lanes(store) * dtype_bytes(store->dtype);
-    /* Clamped at each step, so that the product is a small number. */
-    Sym most = sym_small(TARGET_STREAMING_BYTES / bytes + 1), blocks = sym_small(1);
-    for (size_t axis = 0; axis < COUNT_OF(launch->block); axis++) {
-        Sym extent = sym_minimum(context, launch->operands.items[axis]->sym, most);
-        blocks = sym_minimum(context, sym_multiply(context, blocks, extent), most);
-    }
-    store->streams_if = sym_equal(context, blocks, most);
+    if (!store->streaming && !map_get(&traffic->read, (uintptr_t)store->operands.items[0]))
+        store->hint_if = is_large(traffic, store);
 }
 
 void plan_traffic(Writer *writer, IrInstruction *launch, Uniformity *uniformity) {
@@ -124,10 +141,14 @@ void plan_traffic(Writer *writer, IrInstruction *launch, Uniformity *uniformity)
     if (!thread) return;
     Traffic traffic = {writer, uniformity, launch, thread->id};
     find_accesses(&traffic, launch->blocks[0], false);
-    launch->walks_y_first = !traffic.has_prints && reads_along_y(&traffic);
+    bool is_ordered = traffic.has_prints;
     for (size_t i = 0; i < traffic.accesses.count; i++) {
         const Access *access = &traffic.accesses.items[i];
-        if (is_tile_load(access)) prefetch_next_tile(&traffic, access);
+        if (is_tile_load(access)) {
+            if (!is_ordered) order_blocks(&traffic, access);
+            is_ordered = true;
+            prefetch_next_tile(&traffic, access);
+        }
         if (access->instruction->operation == IR_STORE)
             stream_if_large(&traffic, access->instruction);
     }

@@ -184,19 +184,20 @@ static IrValue *turned_value(Side *side, IrValue *old) {
     return value;
 }
 
-/* Such as traffic.c makes for the next block's tile. */
+/* What traffic.c makes for the next block's tile. Its offset takes no instruction to compute. */
 static bool is_tile_prefetch(const Staging *staging, const IrInstruction *instruction) {
-    return instruction->operation == IR_PREFETCH &&
-           ir_lanes(instruction) == ir_lanes(staging->put) &&
-           sym_newest(instruction->operands.items[1]->sym) < staging->take->results.items[0]->id;
+    return instruction->operation == IR_PREFETCH && instruction->hint_if.word &&
+           ir_lanes(instruction) == ir_lanes(staging->put);
 }
 
 static void write_piece(Turning *turning, const IrBlock *body) {
     const IrInstruction *store = turning->staging->store;
     turned_value(&turning->taking, store->operands.items[3]);
+    Turning ahead = *turning; /* if this fails, only the wrong lines are fetched */
+    Side fetching = {&ahead, turning->staging->fetchers};
     for (size_t i = 0; i < body->instructions.count; i++)
         if (is_tile_prefetch(turning->staging, body->instructions.items[i]))
-            write_turned(&turning->putting, body->instructions.items[i]);
+            write_turned(&fetching, body->instructions.items[i]);
     write_turned(&turning->taking, store);
 }
 
