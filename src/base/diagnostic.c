@@ -8,8 +8,11 @@ enum { EXCERPT_MARGIN = 120, QUOTE_LENGTH = 60 }; /* bytes */
 
 uint32_t span_line(Span span) {
     if (!span.source) return 0;
-    const char *text = span.source->text, *end = text + span.start;
-    uint32_t line = 1;
+    const uint32_t *newlines = span.source->newlines;
+    size_t stride = newlines ? span.start / SOURCE_STRIDE : 0;
+    const char *text = span.source->text + stride * SOURCE_STRIDE;
+    const char *end = span.source->text + span.start;
+    uint32_t line = newlines ? 1 + newlines[stride] : 1;
     for (; (text = memchr(text, '\n', (size_t)(end - text))); text++) line++;
     return line;
 }

@@ -8,8 +8,11 @@ typedef struct Source {
     const char *file;
     const char *text; /* UTF-8, with no byte order mark, and \n for every line ending */
     size_t length;
-    bool is_library; /* one of Muntin's own, under lib/ */
+    bool is_library;          /* one of Muntin's own, under lib/ */
+    const uint32_t *newlines; /* before each multiple of SOURCE_STRIDE bytes; may be NULL */
 } Source;
+
+enum { SOURCE_STRIDE = 1024 };
 
 /* Bytes [start, end) of a source. A span with no source is nowhere. */
 typedef struct Span {

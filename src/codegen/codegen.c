@@ -25,6 +25,7 @@ typedef struct Job {
     bool coalesces;
     bool keeps_passes; /* for the next job */
     Generator *generator;
+    const char *const *skipped;
     char *text;      /* the module as text, or what is wrong with it */
     char *complaint; /* the first error or warning */
     Code code;
@@ -126,7 +127,8 @@ static void close_job(void *data) {
 static void generate(void *data) {
     Job *job = data;
     LLVMCodeGenFileType type = job->form == CODE_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
-    job->code.bytes = generator_run(job->generator, job->emitter.module, type, &job->code.length);
+    job->code.bytes =
+        generator_run(job->generator, job->emitter.module, type, job->skipped, &job->code.length);
 }
 
 /* LLVM starts afresh on a CPU's objects. But its GPU printers remember the last module, as may its
@@ -139,6 +141,7 @@ static bool leaves_passes_clean(const Job *job) {
 /* Takes the address of the job, and clears it if the job has been left behind. */
 static void run_job(Context *context, void *data) {
     Job *job = *(Job **)data;
+    job->skipped = llvm_skipped_passes(job->program, &job->target);
     write_module(context, job);
     if (job->emitter.has_private_memory) promote_private_memory(job);
     if (job->form == CODE_LLVM) {

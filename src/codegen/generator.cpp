@@ -5,6 +5,7 @@
 #include <llvm/Pass.h>
 #include <llvm/PassInfo.h>
 #include <llvm/Target/TargetMachine.h>
+#include <map>
 
 namespace {
 
@@ -29,17 +30,15 @@ class Passes : public llvm::legacy::PassManager {
 
 struct Generator {
     std::unique_ptr<llvm::TargetMachine> machine;
-    const char *const *skipped = nullptr;
     llvm::SmallVector<char, 0> bytes;
     llvm::raw_svector_ostream stream{bytes};
-    std::unique_ptr<Passes> passes; /* after what they use, and so destroyed before it */
-    LLVMCodeGenFileType type = LLVMObjectFile;
+    /* After what they use, and so destroyed before it. */
+    std::map<std::pair<LLVMCodeGenFileType, const char *const *>, std::unique_ptr<Passes>> passes;
 };
 
-Generator *generator_open(LLVMTargetMachineRef machine, const char *const *skipped) {
+Generator *generator_open(LLVMTargetMachineRef machine) {
     auto *generator = new Generator;
     generator->machine.reset(reinterpret_cast<llvm::TargetMachine *>(machine));
-    generator->skipped = skipped;
     return generator;
 }
 
@@ -52,21 +51,21 @@ LLVMTargetMachineRef generator_machine(const Generator *generator) {
 }
 
 const char *generator_run(Generator *generator, LLVMModuleRef module, LLVMCodeGenFileType type,
-                          size_t *length) {
-    if (!generator->passes || generator->type != type) {
-        generator->passes = std::make_unique<Passes>(generator->skipped);
-        generator->type = type;
-        generator->machine->addPassesToEmitFile(*generator->passes, generator->stream, nullptr,
+                          const char *const *skipped, size_t *length) {
+    std::unique_ptr<Passes> &passes = generator->passes[{type, skipped}];
+    if (!passes) {
+        passes = std::make_unique<Passes>(skipped);
+        generator->machine->addPassesToEmitFile(*passes, generator->stream, nullptr,
                                                 type == LLVMObjectFile
                                                     ? llvm::CodeGenFileType::ObjectFile
                                                     : llvm::CodeGenFileType::AssemblyFile);
     }
     generator->bytes.clear();
-    generator->passes->run(*llvm::unwrap(module));
+    passes->run(*llvm::unwrap(module));
     *length = generator->bytes.size();
     return generator->bytes.data();
 }
 
 void generator_reset(Generator *generator) {
-    generator->passes.reset();
+    generator->passes.clear();
 }

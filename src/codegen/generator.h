@@ -10,16 +10,16 @@ LLVM_C_EXTERN_C_BEGIN
 
 typedef struct Generator Generator;
 
-/* Takes the machine over. `skipped` ends with NULL, and names passes as llc's options do. */
-Generator *generator_open(LLVMTargetMachineRef machine, const char *const *skipped);
+/* Takes the machine over. */
+Generator *generator_open(LLVMTargetMachineRef machine);
 /* May be given NULL. */
 void generator_close(Generator *generator);
 LLVMTargetMachineRef generator_machine(const Generator *generator);
 
-/* The bytes last until the generator is next used. The passes are kept, and serve the next module
- * if it is for the same type of file. */
+/* `skipped` is static, ends with NULL, and names passes as llc's options do. The rest are kept, and
+ * serve the next module that has this list and type. The bytes last until the next run. */
 const char *generator_run(Generator *generator, LLVMModuleRef module, LLVMCodeGenFileType type,
-                          size_t *length);
+                          const char *const *skipped, size_t *length);
 /* Frees the passes, so that the next module has new ones. */
 void generator_reset(Generator *generator);
 

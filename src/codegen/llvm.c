@@ -1,6 +1,7 @@
 #include "codegen/llvm.h"
 
 #include "base/interrupt.h"
+#include "codegen/pressure.h"
 #include <llvm-c/Core.h>
 #include <llvm-c/Support.h>
 #include <llvm/Config/llvm-config.h>
@@ -9,8 +10,8 @@
 #include <sys/mman.h>
 
 /* Passes that would only find again what lower has done, or look for what it never makes. They are
- * two fifths of the code generator's time. The machine scheduler stays, since a register tile
- * spills without it. LLVM takes these for the whole process, which is one reason to link it
+ * two fifths of the code generator's time.
+ * LLVM takes these for the whole process, which is one reason to link it
  * privately. */
 static const char *const OPTIONS[] = {
     "muntin",
@@ -35,6 +36,7 @@ static const char *const OPTIONS[] = {
 /* The same, among x86's passes. Options either do not reach these, or would take them from other
  * processors too. Those that only look at an attribute and return are not worth naming. */
 static const char *const SKIPPED_ON_X86[] = {
+    "machine-scheduler", /* first, since it is not always skipped */
     /* For what no kernel has. */
     "x86-lower-amx-intrinsics", "x86-lower-amx-type", "expand-memcmp", "replace-with-veclib",
     "expand-reductions", "x86-partial-reduction", "dwarf-eh-prepare", "objc-arc-contract",
@@ -43,6 +45,16 @@ static const char *const SKIPPED_ON_X86[] = {
     /* These change next to nothing in the library's kernels. */
     "x86-domain-reassignment", "early-ifcvt", "machine-combiner", "x86-cmov-conversion",
     "postra-machine-sink", "shrink-wrap", "machine-latecleanup", NULL};
+
+/* The processor itself reorders instructions, so the scheduler only serves to avoid spills. */
+const char *const *llvm_skipped_passes(const LowProgram *program, const Target *target) {
+    enum { FOR_CONSTANTS = 8 };
+    static const char *const NONE[] = {NULL};
+    if (target->architecture != ARCHITECTURE_X86_64) return NONE;
+    size_t registers = target->has_many_registers ? 32 : 16;
+    bool may_spill = register_pressure(program, target) + FOR_CONSTANTS > registers;
+    return SKIPPED_ON_X86 + may_spill;
+}
 
 /* LLVM has locks of its own, which a child would inherit held. So a fork waits for all users. */
 static pthread_rwlock_t users = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
@@ -112,13 +124,12 @@ static Generator *create_generator(const Target *target, bool coalesces) {
                  [ARCHITECTURE_AARCH64] = {"aarch64", "aarch64-unknown-linux-gnu"},
                  [ARCHITECTURE_NVIDIA] = {"nvptx64", "nvptx64-nvidia-cuda"},
                  [ARCHITECTURE_AMD] = {"amdgcn", "amdgcn-amd-amdhsa"}};
-    static const char *const NONE[] = {NULL};
     Architecture architecture = target->architecture;
     LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
         LLVMGetTargetFromName(NAMES[architecture].name), NAMES[architecture].triple,
         target->processor, target->features,
         coalesces ? LLVMCodeGenLevelLess : LLVMCodeGenLevelNone, LLVMRelocPIC, LLVMCodeModelSmall);
-    return generator_open(machine, architecture == ARCHITECTURE_X86_64 ? SKIPPED_ON_X86 : NONE);
+    return generator_open(machine);
 }
 
 /* A machine builds its tables on first use, which is a good part of a small kernel's time. */

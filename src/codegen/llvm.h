@@ -3,7 +3,7 @@
 #define MUNTIN_CODEGEN_LLVM_H
 
 #include "codegen/generator.h"
-#include "target/target.h"
+#include "lower/lower.h"
 
 /* Every use of LLVM lies between these. Any number of threads may be inside; they do not nest. */
 void llvm_enter(void);
@@ -14,6 +14,9 @@ void llvm_leave(void);
 void llvm_require_room(Context *context, size_t values);
 /* From outside: returns once no thread is inside. */
 void llvm_await_users(void);
+
+/* A list for generator_run. */
+const char *const *llvm_skipped_passes(const LowProgram *program, const Target *target);
 
 /* For one thread at a time, which then gives it back. One that `coalesces` removes copies between
  * registers, among other light optimisations. */

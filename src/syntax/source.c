@@ -51,6 +51,16 @@ static size_t unify_line_endings(char *text, size_t length) {
     return (size_t)(to - text);
 }
 
+/* So that a long source's many checks do not each count its lines from the top. */
+static void count_newlines(Context *context, Source *source) {
+    uint32_t *newlines = NEW_ARRAY(context, uint32_t, source->length / SOURCE_STRIDE + 1);
+    source->newlines = newlines;
+    for (uint32_t i = 1; i <= source->length / SOURCE_STRIDE; i++) {
+        uint32_t last = i * SOURCE_STRIDE - 1;
+        newlines[i] = span_line((Span){source, last}) - (source->text[last] != '\n');
+    }
+}
+
 Source *source_from_text(Context *context, const char *file, const char *text, size_t length) {
     if (length > SOURCE_LENGTH_LIMIT)
         fail_at(context, MUNTIN_COMPILE_ERROR, (Span){0},
@@ -71,5 +81,6 @@ Source *source_from_text(Context *context, const char *file, const char *text, s
     source->text = copy;
     source->length = unify_line_endings(copy, length);
     check_encoding(context, source);
+    count_newlines(context, source);
     return source;
 }

@@ -129,3 +129,10 @@ def test_a_loop_carries_as_much_as_the_stack_holds():
     y = np.zeros_like(x)
     run(x, y, 3)
     assert y.tolist() == [(x[0] + 3).tolist(), (x[1] * 8).tolist(), (x[2] - 3).tolist()]
+
+
+@pytest.mark.parametrize("padding", [1020, 1023, 1024, 5000])
+def test_a_long_source_has_its_lines_counted(padding):
+    run = launched("y[0] = x[n]", "\n" * padding)
+    with pytest.raises(mt.KernelFault, match=f":{padding + 4}:"):
+        run(np.zeros(1), np.zeros(1), 1)
