@@ -431,7 +431,7 @@ def after_a_return(n):
 def in_the_last_arm(n):
     if n <= 3:
         return n
-    else:  # noqa: RET505
+    else:
         size = refuse(n) + 1 if n > 9 else refuse(n) - 1
     return size
 

@@ -60,8 +60,14 @@ def check(q, k, v, target="cpu", **options):
 
 
 # Few rows and many, which have kernels of their own; each again with keys that are split.
-EACH_KERNEL = ((2, 6, 2, 3, 131), (2, 4, 2, 75, 389), (1, 2, 1, 5, 1100), (1, 1, 1, 130, 1100))
+EACH_KERNEL = ((2, 6, 2, 3, 131), (2, 4, 2, 95, 131), (1, 2, 1, 5, 1100), (1, 1, 1, 93, 1100))
 each_kernel = pytest.mark.parametrize("sizes", EACH_KERNEL, ids=str)
+
+
+def test_those_sizes_reach_both_kernels():
+    for sizes, kernel in zip(EACH_KERNEL, ("strips", "prefill") * 2, strict=True):
+        explanation = ops.attention.compile(*inputs(*sizes), True).explain()
+        assert f"this call launches:\n  {kernel}," in explanation
 
 
 @each_cpu
@@ -75,7 +81,7 @@ def test_each_kernel_on_each_cpu(target, dtype):
 @pytest.mark.parametrize("causal", (False, True))
 def test_drawn_sizes(dtype, causal):
     draw = np.random.default_rng(7)
-    lengths = (1, 2, 3, 5, 31, 32, 33, 63, 64, 65, 127, 128, 129, 200, 401)
+    lengths = (1, 2, 3, 5, 31, 32, 33, 63, 64, 65, 127, 128, 129, 200, 285)
     for _ in range(60):
         batch, key_heads, group = draw.integers(1, 4, 3)
         queries, keys = draw.choice(lengths, 2)

@@ -44,10 +44,21 @@ def launch(kernel: Any, unit: int, most: int, problem: Problem, *options: Any) -
         merge_parts(problem, partials).launch(grid=(problem.rows, 1, sequences))
 
 
-def is_long(problem: Problem) -> bool:
-    """Whether the products repay turning the queries and results, and copying the cache."""
-    rows, keys = (64, 128) if operand_for(problem.q.dtype) == mt.bf16 else (128, 24 * lanes())
-    return not problem.is_paged and problem.rows >= rows and problem.keys.capacity >= keys
+def suits_panels(problem: Problem) -> bool:
+    """Panels multiply faster than strips, more so in pairs, but cost more to set up.
+
+    So rows must nearly fill them, be enough to repay copying the cache, and see enough keys to
+    repay turning their queries and results.
+    """
+    if problem.is_paged:
+        return False
+    pair, width = 32 // operand_for(problem.q.dtype).bits, prefill.panel_width()
+    seen = problem.keys.capacity - (problem.queries // 2 if problem.causal else 0)
+    return (
+        -problem.rows % width <= problem.rows // (4 if pair > 1 else 16)
+        and problem.rows > 3 * width // (2 * pair)
+        and seen >= (problem.q.shape[-1] + 32) * lanes() // (16 * pair)
+    )
 
 
 def attend(problem: Problem) -> None:
@@ -55,7 +66,7 @@ def attend(problem: Problem) -> None:
         return
     if mt.specialize(problem.rows == 1):
         launch(strips.strips, 2, 1, problem, 1)
-    elif is_long(problem):
+    elif suits_panels(problem):
         launch(prefill.prefill, prefill.panel_width(), prefill.MOST_PANELS, problem)
     else:
         launch(strips.strips, 2 * strips.BAND, strips.MOST_STRIPS, problem, strips.BAND)
