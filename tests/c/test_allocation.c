@@ -24,12 +24,12 @@
  */
 enum { ARENA_TRIALS = 40 };
 
-typedef enum Source { HEAP, ARENA, THREAD, SOURCE_COUNT } Source;
+typedef enum Supply { HEAP, ARENA, THREAD, SUPPLY_COUNT } Supply;
 
-static atomic_long made[SOURCE_COUNT], doomed[SOURCE_COUNT]; /* from 1; 0 dooms none */
+static atomic_long made[SUPPLY_COUNT], doomed[SUPPLY_COUNT]; /* from 1; 0 dooms none */
 
-static bool fails(Source source) {
-    if (++made[source] != doomed[source]) return false;
+static bool fails(Supply supply) {
+    if (++made[supply] != doomed[supply]) return false;
     errno = ENOMEM;
     return true;
 }
@@ -88,12 +88,12 @@ void *fail_in_arena(Context *context, size_t count, size_t size) {
 /* Checks its own results where it succeeds, and releases all that it made either way. */
 typedef muntin_status Scenario(muntin_error *error);
 
-static muntin_status attempt(Scenario *scenario, Source source, long number) {
+static muntin_status attempt(Scenario *scenario, Supply supply, long number) {
     muntin_error error;
-    made[source] = 0;
-    doomed[source] = number;
+    made[supply] = 0;
+    doomed[supply] = number;
     muntin_status status = scenario(&error);
-    doomed[source] = 0;
+    doomed[supply] = 0;
     if (!number) expect_success(status, &error);
     if (status) expect_failure(status, &error, MUNTIN_OUT_OF_MEMORY, "out of memory");
     return status;
@@ -102,11 +102,11 @@ static muntin_status attempt(Scenario *scenario, Source source, long number) {
 static void fail_each(Scenario *scenario) {
     const char *setting = getenv("MUNTIN_TEST_TRIALS");
     long trials = setting ? strtol(setting, NULL, 10) : ARENA_TRIALS, refusals = 0;
-    for (Source source = 0; source <= ARENA; source++) {
-        attempt(scenario, source, 0);
-        long count = made[source], step = source == ARENA && trials > 0 ? count / trials + 1 : 1;
+    for (Supply supply = 0; supply <= ARENA; supply++) {
+        attempt(scenario, supply, 0);
+        long count = made[supply], step = supply == ARENA && trials > 0 ? count / trials + 1 : 1;
         for (long number = 1; number <= count; number += step)
-            refusals += attempt(scenario, source, number) != MUNTIN_OK;
+            refusals += attempt(scenario, supply, number) != MUNTIN_OK;
     }
     assert_true(refusals > 0);
     attempt(scenario, HEAP, 0);
@@ -298,9 +298,9 @@ static void note_thread(void *thread) {
 
 static void test_an_errand_does_without_its_thread(void **state) {
     (void)state;
-    for (Source source = HEAP; source <= THREAD; source += THREAD - HEAP) {
+    for (Supply supply = HEAP; supply <= THREAD; supply += THREAD - HEAP) {
         pthread_t runner = 0;
-        doomed[source] = made[source] + 1;
+        doomed[supply] = made[supply] + 1;
         llvm_enter();
         assert_true(errand_run(note_thread, NULL, &runner));
         llvm_leave();
