@@ -119,10 +119,14 @@ static LLVMValueRef emit_network_step(const Emitter *emitter, const IrInstructio
                                       LLVMValueRef *operands) {
     const IrValue *result = shuffle->results.items[0];
     LLVMValueRef sources[] = {operands[0], operands[1]};
+    if (result->type.scalar == IR_F32 && fills_avx512_register(emitter, operands[0]) &&
+        merges_two(result) && needs_avx512_permutation(shuffle->lanes, result->type.lanes))
+        return emit_avx512_permutation(emitter, operands[0], operands[1], shuffle->lanes);
     bool is_inner = result->type.scalar == IR_F32 && merges_two(result) &&
                     merges_two(shuffle->operands.items[0]) &&
                     merges_two(shuffle->operands.items[1]);
     for (size_t i = 0; is_inner && i < COUNT_OF(sources); i++) {
+        if (!LLVMIsAShuffleVectorInst(sources[i])) continue;
         LLVMTypeRef type = LLVMTypeOf(sources[i]);
         sources[i] = call_intrinsic(emitter, "llvm.arithmetic.fence", &type, 1, &operands[i], 1);
     }
@@ -144,18 +148,6 @@ static LLVMValueRef emit_spread(const Emitter *emitter, IrType type, LLVMValueRe
     return LLVMBuildICmp(emitter->builder, LLVMGetICmpPredicate(scalar), row, bound, "");
 }
 
-static LLVMValueRef global_holding(const Emitter *emitter, LLVMValueRef constant) {
-    LLVMValueRef global = LLVMGetFirstGlobal(emitter->module);
-    while (global && LLVMGetInitializer(global) != constant) global = LLVMGetNextGlobal(global);
-    if (global) return global;
-    global = LLVMAddGlobal(emitter->module, LLVMTypeOf(constant), "lanes");
-    LLVMSetInitializer(global, constant);
-    LLVMSetGlobalConstant(global, true);
-    LLVMSetLinkage(global, LLVMPrivateLinkage);
-    LLVMSetAlignment(global, (unsigned)emitter->target->vector_bits / 8);
-    return global;
-}
-
 /* LLVM works through a constant's lanes one by one in each block that uses it, and then reads it
  * from memory. So the lanes' numbers that a ragged tile's mask compares begin there. */
 static LLVMValueRef compared_lanes(const Emitter *emitter, const IrValue *value,
@@ -163,7 +155,7 @@ static LLVMValueRef compared_lanes(const Emitter *emitter, const IrValue *value,
     if (value->kind != IR_CONSTANT || !value->table || value->type.scalar != IR_I32 ||
         !fills_avx512_register(emitter, made))
         return made;
-    return LLVMBuildLoad2(emitter->builder, LLVMTypeOf(made), global_holding(emitter, made), "");
+    return read_constant(emitter, made);
 }
 
 static LLVMValueRef emit_special(Emitter *emitter, const IrInstruction *instruction,

@@ -197,6 +197,26 @@ LLVMValueRef emit_normal_to_bf16(const Emitter *emitter, LLVMValueRef pair) {
     return emit_cast(emitter, LLVMBitCast, rounded, IR_I16);
 }
 
+/* ---- Transposes, on AVX-512 ---- */
+
+/* Such a step takes turns between its sources, one lane or four at a time. */
+bool needs_avx512_permutation(const uint32_t *lanes, uint32_t count) {
+    if (count != REGISTER_FLOATS) return false;
+    uint32_t turn = lanes[1] < count ? 4 : 1;
+    for (uint32_t i = 0; i < count; i++)
+        if (lanes[i] != (i & turn ? count : 0) + (i & ~turn) + lanes[0]) return false;
+    return true;
+}
+
+/* LLVM would come to the same instruction, after trying every other. */
+LLVMValueRef emit_avx512_permutation(const Emitter *emitter, LLVMValueRef a, LLVMValueRef b,
+                                     const uint32_t *lanes) {
+    LLVMValueRef arguments[] = {
+        a, read_constant(emitter, llvm_lanes(emitter, lanes, REGISTER_FLOATS)), b};
+    return call_intrinsic(emitter, "llvm.x86.avx512.vpermi2var.ps.512", NULL, 0, arguments,
+                          COUNT_OF(arguments));
+}
+
 /* ---- Division of 128 bits ---- */
 
 static const char QUOTIENT_NAME[] = "wide_quotient";

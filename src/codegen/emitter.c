@@ -125,12 +125,16 @@ LLVMValueRef call_intrinsic(const Emitter *emitter, const char *name, LLVMTypeRe
                           count, "");
 }
 
-LLVMValueRef emit_shuffle(const Emitter *emitter, LLVMValueRef a, LLVMValueRef b,
-                          const uint32_t *lanes, uint32_t count) {
+LLVMValueRef llvm_lanes(const Emitter *emitter, const uint32_t *lanes, uint32_t count) {
     LLVMValueRef picks[PIECE_LANE_LIMIT];
     for (uint32_t i = 0; i < count; i++)
         picks[i] = LLVMConstInt(scalar_type(emitter, IR_I32), lanes[i], false);
-    return LLVMBuildShuffleVector(emitter->builder, a, b, LLVMConstVector(picks, count), "");
+    return LLVMConstVector(picks, count);
+}
+
+LLVMValueRef emit_shuffle(const Emitter *emitter, LLVMValueRef a, LLVMValueRef b,
+                          const uint32_t *lanes, uint32_t count) {
+    return LLVMBuildShuffleVector(emitter->builder, a, b, llvm_lanes(emitter, lanes, count), "");
 }
 
 LLVMValueRef emit_splat(const Emitter *emitter, IrType type, LLVMValueRef scalar) {
@@ -145,6 +149,23 @@ LLVMValueRef byte_offset(const Emitter *emitter, LLVMValueRef pointer, size_t by
     LLVMValueRef offset = llvm_word(emitter, bytes);
     if (!bytes) return pointer;
     return LLVMBuildGEP2(emitter->builder, scalar_type(emitter, IR_I8), pointer, &offset, 1, "");
+}
+
+static LLVMValueRef global_holding(const Emitter *emitter, LLVMValueRef constant) {
+    LLVMValueRef global = LLVMGetFirstGlobal(emitter->module);
+    while (global && LLVMGetInitializer(global) != constant) global = LLVMGetNextGlobal(global);
+    if (global) return global;
+    global = LLVMAddGlobal(emitter->module, LLVMTypeOf(constant), "lanes");
+    LLVMSetInitializer(global, constant);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    LLVMSetAlignment(global, (unsigned)emitter->target->vector_bits / 8);
+    return global;
+}
+
+LLVMValueRef read_constant(const Emitter *emitter, LLVMValueRef constant) {
+    return LLVMBuildLoad2(emitter->builder, LLVMTypeOf(constant), global_holding(emitter, constant),
+                          "");
 }
 
 LLVMBasicBlockRef move_to_prologue(const Emitter *emitter) {

@@ -59,6 +59,7 @@ LLVMValueRef emit_operand(const Emitter *emitter, const IrInstruction *instructi
 LLVMValueRef llvm_integer(LLVMTypeRef type, Wide value);
 LLVMValueRef llvm_real(LLVMTypeRef type, double value);
 LLVMValueRef llvm_word(const Emitter *emitter, uint64_t value);
+LLVMValueRef llvm_lanes(const Emitter *emitter, const uint32_t *lanes, uint32_t count); /* as i32 */
 /* A type with the lanes of `value`. */
 LLVMTypeRef type_like(const Emitter *emitter, LLVMValueRef value, IrScalar scalar);
 
@@ -75,6 +76,8 @@ LLVMValueRef emit_shuffle(const Emitter *emitter, LLVMValueRef a, LLVMValueRef b
                           const uint32_t *lanes, uint32_t count);
 LLVMValueRef emit_splat(const Emitter *emitter, IrType type, LLVMValueRef scalar);
 LLVMValueRef byte_offset(const Emitter *emitter, LLVMValueRef pointer, size_t bytes);
+/* A register's worth, from memory, where LLVM does not look at its lanes. */
+LLVMValueRef read_constant(const Emitter *emitter, LLVMValueRef constant);
 /* Gives the block to go back to. */
 LLVMBasicBlockRef move_to_prologue(const Emitter *emitter);
 LLVMValueRef stack_space(const Emitter *emitter, size_t bytes, unsigned alignment);
@@ -164,6 +167,11 @@ LLVMValueRef emit_avx512_from_bf16(const Emitter *emitter, LLVMValueRef value);
 LLVMValueRef emit_avx512_to_bf16(const Emitter *emitter, LLVMValueRef value);
 LLVMValueRef emit_is_subnormal(const Emitter *emitter, LLVMValueRef value);
 LLVMValueRef emit_normal_to_bf16(const Emitter *emitter, LLVMValueRef pair);
+/* Whether the shuffle of two such registers is a step of a transpose that takes a table of lanes.
+ */
+bool needs_avx512_permutation(const uint32_t *lanes, uint32_t count);
+LLVMValueRef emit_avx512_permutation(const Emitter *emitter, LLVMValueRef a, LLVMValueRef b,
+                                     const uint32_t *lanes);
 LLVMValueRef emit_wide_quotient(const Emitter *emitter, LLVMValueRef a, LLVMValueRef b);
 LLVMValueRef emit_lane_bits(const Emitter *emitter, LLVMValueRef mask);
 /* What a masked store of consecutive elements must be given for its mask. */

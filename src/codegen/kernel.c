@@ -6,7 +6,9 @@
 
 static const IrType POINTER = {IR_POINTER, 1}, WORD = {IR_I64, 1}, FLAG = {IR_I8, 1};
 
-enum { LIKELY_ODDS = 1000 };
+/* At the odds of a fault, LLVM would rather spill at every step of a ragged tile than set one
+ * register aside for it. */
+enum { ODDS_OF_GOING_ON = 1000, ODDS_OF_WHOLE = 30 };
 
 /* Where the jumps to an instruction go, and the phis that take their operands. */
 typedef struct Label {
@@ -75,11 +77,11 @@ static void emit_arm(Emitter *emitter, const IrBlock *arm, LLVMBasicBlockRef aft
     if (!ir_block_ends(arm)) LLVMBuildBr(emitter->builder, after);
 }
 
-static void mark_likely(const Emitter *emitter, LLVMValueRef branch) {
+static void mark_likely(const Emitter *emitter, LLVMValueRef branch, int odds) {
     const char *name = "branch_weights";
     LLVMTypeRef weight = emit_type(emitter, (IrType){IR_I32, 1});
     LLVMMetadataRef items[] = {LLVMMDStringInContext2(emitter->llvm, name, strlen(name)),
-                               LLVMValueAsMetadata(llvm_integer(weight, LIKELY_ODDS)),
+                               LLVMValueAsMetadata(llvm_integer(weight, odds)),
                                LLVMValueAsMetadata(llvm_integer(weight, 1))};
     set_metadata(emitter, branch, "prof", items, COUNT_OF(items));
 }
@@ -90,7 +92,8 @@ static void emit_if(Emitter *emitter, const IrInstruction *choice) {
         arms[i] = choice->blocks[i]->instructions.count ? new_basic_block(emitter) : after;
     LLVMValueRef branch =
         LLVMBuildCondBr(emitter->builder, emit_operand(emitter, choice, 0), arms[0], arms[1]);
-    if (choice->likely) mark_likely(emitter, branch);
+    bool is_tile = !emitter->vendor && !ir_block_ends(choice->blocks[1]);
+    if (choice->likely) mark_likely(emitter, branch, is_tile ? ODDS_OF_WHOLE : ODDS_OF_GOING_ON);
     for (int i = 0; i < 2; i++) {
         if (arms[i] == after) continue;
         continue_at(emitter, arms[i]);
@@ -178,7 +181,7 @@ static void emit_poll(const Emitter *emitter, const IrInstruction *poll) {
     LLVMBasicBlockRef ask = new_basic_block(emitter), stop = new_basic_block(emitter),
                       after = new_basic_block(emitter);
     LLVMValueRef is_early = LLVMBuildNot(builder, emit_operand(emitter, poll, 0), "");
-    mark_likely(emitter, LLVMBuildCondBr(builder, is_early, after, ask));
+    mark_likely(emitter, LLVMBuildCondBr(builder, is_early, after, ask), ODDS_OF_GOING_ON);
     continue_at(emitter, ask);
     LLVMValueRef state = emitter->state;
     LLVMValueRef answer = LLVMBuildCall2(
