@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 import ml_dtypes
@@ -166,7 +167,7 @@ def speed_rows(workspace: Workspace) -> Iterator[Row[Problem]]:
         yield row(FIXED, "cross_entropy", dtype, 2048, 32000)
 
     draw = workspace.generator("fusion")
-    for function in (*ROW_WISE, "transpose", "cross_entropy"):
+    for dtype, function in product(DTYPES, (*ROW_WISE, "transpose", "cross_entropy")):
         kind, m, n = draw.choice(
             [
                 ("odd", draw_odd(draw, 30, 3000), draw_odd(draw, 100, 5000)),
@@ -176,12 +177,12 @@ def speed_rows(workspace: Workspace) -> Iterator[Row[Problem]]:
             ]
         )
         n += n % 2 if function == "rope" else 0
-        yield row(DRAWN, function, draw.choice(list(DTYPES)), m, n, f"drawn, {kind}")
+        yield row(DRAWN, function, dtype, m, n, f"drawn, {kind}")
 
-    for function in COLUMN_WISE:
-        yield row(COLUMNS, function, "f32", 4096, 4096)
+    for dtype, function in product(DTYPES, COLUMN_WISE):
+        yield row(COLUMNS, function, dtype, 4096, 4096)
         m, n = draw.randint(30, 3000), draw.randint(100, 5000)
-        yield row(COLUMNS, function, draw.choice(list(DTYPES)), m, n, "drawn")
+        yield row(COLUMNS, function, dtype, m, n, "drawn")
 
 
 def rows(workspace: Workspace) -> Iterator[Row[Problem]]:

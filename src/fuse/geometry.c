@@ -228,11 +228,13 @@ static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner)
         kernel->threads = GPU_SQUARE_THREADS * GPU_SQUARE_THREADS;
         return;
     }
+    stream_only_whole_lines(kernel, &kernel->stores.items[0].reach, rows, inner);
     bool is_narrow = DTYPES[kernel->stores.items[0].reach.tensor->dtype].bits < 32;
     add_tiled(rows, outer, CPU_SQUARE, 1);
     add_tiled(rows, inner, is_narrow ? 2 * CPU_SQUARE : CPU_SQUARE, 1);
-    rows->runs[0] = kernel->streams ? CPU_BAND_LENGTH : CPU_BAND_WIDTH;
+    rows->runs[0] = kernel->outgrows_caches ? CPU_BAND_LENGTH : CPU_BAND_WIDTH;
     rows->runs[1] = kernel->streams ? CPU_BAND_WIDTH : CPU_PATCH_LENGTH;
+    if (is_narrow && kernel->outgrows_caches && !kernel->streams) rows->runs[1] *= 2;
     if (has_load_along(kernel, inner)) rows->runs[0] = rows->runs[1] = CPU_SQUARE_RUN;
 }
 
@@ -432,6 +434,10 @@ Sym sweep_parts(FusedKernel *kernel, const Sweep *sweep) {
     bool is_gpu = target_is_gpu(stage->target);
     /* Enough blocks to keep any machine of the kind busy, and enough turns to be worth a block. */
     Sym enough = sym_small(is_gpu ? 256 : 16), worthy = sym_small(is_gpu ? 8 : 1024);
+    /* In parts, a large normalisation reads memory again for each sweep, and a few cores fill it.
+     */
+    if (kernel->outgrows_caches && kernel->sweeps.count > 1 && cost_of_turns(kernel) < HEAVY_COST)
+        enough = sym_small(8);
     Sym turns = nest_turns(stage, sweep->nest);
     Sym is_starved = sym_and(context, sym_less(context, nest_turns(stage, &kernel->rows), enough),
                              sym_less(context, sym_multiply(context, sym_small(4), worthy), turns));

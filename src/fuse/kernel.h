@@ -187,6 +187,10 @@ bool runs_down_strips(const FusedKernel *kernel);
  * inside cache lines. */
 void choose_streaming(FusedKernel *kernel);
 void align_streams(FusedKernel *kernel);
+/* For tiles that write short runs `along` an axis: no streaming, if the nest's other axes would
+ * make them start inside lines. */
+void stream_only_whole_lines(FusedKernel *kernel, const Reach *store, const Nest *nest,
+                             const Coordinate *along);
 /* Of the tensor, in a cache line. */
 Sym line_elements(const Reach *reach);
 

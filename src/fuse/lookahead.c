@@ -76,11 +76,11 @@ static Coordinate *innermost(const Nest *nest) {
     return nest->axes.count ? nest->axes.items[nest->axes.count - 1] : NULL;
 }
 
-static void add_stores(FusedKernel *kernel, Lookahead *lookahead, const Sweep *sweep,
-                       const Nest *nest) {
-    for (size_t i = 0; i < sweep->stores.count; i++) {
-        const Reach *reach = &sweep->stores.items[i].reach;
-        if (reach_is_contiguous(kernel->stage, reach, nest->tiled[0]) &&
+static void add_stores(FusedKernel *kernel, Lookahead *lookahead, const Store *stores, size_t count,
+                       const Coordinate *lanes) {
+    for (size_t i = 0; i < count; i++) {
+        const Reach *reach = &stores[i].reach;
+        if (reach_is_contiguous(kernel->stage, reach, lanes) &&
             !sym_same(stride_along(kernel->stage, reach, lookahead->along), SYM_NONE))
             APPEND(kernel->stage->context, lookahead->reaches, reach);
     }
@@ -90,7 +90,8 @@ static void add_stores(FusedKernel *kernel, Lookahead *lookahead, const Sweep *s
  * which itself fetches what the next row reads. */
 static void look_to_stores(FusedKernel *kernel, Sweep *middle, Sweep *last, Lookahead next_row) {
     middle->lookahead = (Lookahead){next_row.along, 0};
-    add_stores(kernel, &middle->lookahead, last, last->nest);
+    add_stores(kernel, &middle->lookahead, last->stores.items, last->stores.count,
+               last->nest->tiled[0]);
     last->lookahead = next_row;
 }
 
@@ -130,7 +131,8 @@ static void look_down_strips(FusedKernel *kernel) {
         sweep->lookahead = look_among(kernel, &read, &kernel->rows, down,
                                       sweep->is_backward ? -distance : distance);
         if (kernel->outgrows_caches && !kernel->streams && sweep == last_sweep(kernel))
-            add_stores(kernel, &sweep->lookahead, sweep, &kernel->rows);
+            add_stores(kernel, &sweep->lookahead, sweep->stores.items, sweep->stores.count,
+                       kernel->rows.tiled[0]);
     }
 }
 
@@ -150,6 +152,15 @@ static void look_along_streams(FusedKernel *kernel) {
     if (is_folded || own.reaches.count == 1) kernel->lookahead = own;
 }
 
+/* Results that cannot pass the caches by must be fetched too. */
+static void look_along_band(FusedKernel *kernel) {
+    const Nest *rows = &kernel->rows;
+    kernel->lookahead = look_along(kernel, rows, rows->tiled[0], TILES_AHEAD * rows->lanes[0]);
+    if (!kernel->streams)
+        add_stores(kernel, &kernel->lookahead, kernel->stores.items, kernel->stores.count,
+                   rows->tiled[1]);
+}
+
 static void look_up_ahead(FusedKernel *kernel) {
     Stage *stage = kernel->stage;
     kernel->lookahead = (Lookahead){innermost(&kernel->rows), LOOKUPS_AHEAD, .reads_indices = true};
@@ -164,8 +175,8 @@ void choose_lookaheads(FusedKernel *kernel) {
         look_to_next_row(kernel, kernel->nests.items[0]);
     else if (runs_down_strips(kernel))
         look_down_strips(kernel);
-    else if (rows->tiled_count == 2 && kernel->streams)
-        kernel->lookahead = look_along(kernel, rows, rows->tiled[0], TILES_AHEAD * rows->lanes[0]);
+    else if (rows->tiled_count == 2 && kernel->outgrows_caches)
+        look_along_band(kernel);
     else if (kernel->looks_up)
         look_up_ahead(kernel);
     else if (rows->tiled_count && kernel->streams)

@@ -21,16 +21,24 @@ Sym line_elements(const Reach *reach) {
     return sym_small(TARGET_LINE_BYTES / dtype_bytes(reach->tensor->dtype));
 }
 
-/* Whether each step along the nest's axes, other than those with lanes, is whole cache lines. */
-static bool steps_by_lines(Stage *stage, const Reach *reach, const Nest *nest) {
+/* Whether each step along the nest's axes, other than those with lanes and `except`, is whole cache
+ * lines. */
+static bool steps_by_lines(Stage *stage, const Reach *reach, const Nest *nest,
+                           const Coordinate *except) {
     Sym aligned = sym_small(1);
     for (size_t i = 0; i < nest->axes.count; i++) {
+        if (nest->axes.items[i] == except) continue;
         Sym stride = stride_along(stage, reach, nest->axes.items[i]);
         if (sym_same(stride, SYM_NONE)) return true;
         Sym spare = sym_modulo(stage->context, extent_resolve(stage, stride), line_elements(reach));
         aligned = sym_and(stage->context, aligned, sym_not(stage->context, spare));
     }
     return !sym_is(arguments_prefer(stage, aligned), 0);
+}
+
+void stream_only_whole_lines(FusedKernel *kernel, const Reach *store, const Nest *nest,
+                             const Coordinate *along) {
+    kernel->streams = kernel->streams && steps_by_lines(kernel->stage, store, nest, along);
 }
 
 /* Gives the last sweep the stores of the earlier ones that reduce along the same axes. */
@@ -48,21 +56,20 @@ static void put_off_stores(FusedKernel *kernel, Sweep *last) {
  * without changing a result, so it takes the earlier sweeps' stores too. */
 void align_streams(FusedKernel *kernel) {
     Sweep *last = last_sweep(kernel);
-    if (kernel->looks_up && kernel->streams)
-        kernel->streams =
-            steps_by_lines(kernel->stage, &kernel->stores.items[0].reach, &kernel->rows);
+    if (kernel->looks_up)
+        stream_only_whole_lines(kernel, &kernel->stores.items[0].reach, &kernel->rows, NULL);
     if (!last || !kernel->streams) return;
     const Nest *nest = last->nest;
     const Reach *reach = &last->stores.items[0].reach;
     if (runs_down_strips(kernel)) {
-        kernel->streams = steps_by_lines(kernel->stage, reach, nest);
+        stream_only_whole_lines(kernel, reach, nest, NULL);
         return;
     }
     if (last->reductions.count || nest->axes.count || !nest->tiled_count ||
         kernel->rows.tiled_count || (nest->shuffle.word && kernel->stash_length) ||
         !sym_is(stride_along(kernel->stage, reach, nest->tiled[0]), 1) ||
         is_typically_less(kernel->stage, nest->tiled[0]->extent, CPU_SKEWED_ROW) ||
-        steps_by_lines(kernel->stage, reach, &kernel->rows))
+        steps_by_lines(kernel->stage, reach, &kernel->rows, NULL))
         return;
     last->is_skewed = true;
     if (!kernel->stash_length) put_off_stores(kernel, last);
