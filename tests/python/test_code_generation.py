@@ -462,7 +462,7 @@ def test_a_transpose_in_registers_is_a_network_of_shuffles(run):
     x, y = np.arange(256, dtype=np.float32).reshape(16, 16), np.zeros((16, 16), np.float32)
     run(module.turn, x, y)
     np.testing.assert_array_equal(y, x.T)
-    assert module.turn.compile(x, y, target="cpu:avx512").emit("llvm").count("shufflevector") == 64
+    assert module.turn.compile(x, y, target="cpu:avx512").emit("lowered").count("= shuffle") == 64
 
 
 @pytest.mark.parametrize("target", ALL_TARGETS)
