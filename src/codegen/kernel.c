@@ -86,13 +86,18 @@ static void mark_likely(const Emitter *emitter, LLVMValueRef branch, int odds) {
     set_metadata(emitter, branch, "prof", items, COUNT_OF(items));
 }
 
+static bool ends_in_fault(const IrBlock *block) {
+    size_t count = block->instructions.count;
+    return count && block->instructions.items[count - 1]->operation == IR_FAULT;
+}
+
 static void emit_if(Emitter *emitter, const IrInstruction *choice) {
     LLVMBasicBlockRef after = add_label(emitter, choice, choice->results, 0)->block, arms[2];
     for (int i = 0; i < 2; i++)
         arms[i] = choice->blocks[i]->instructions.count ? new_basic_block(emitter) : after;
     LLVMValueRef branch =
         LLVMBuildCondBr(emitter->builder, emit_operand(emitter, choice, 0), arms[0], arms[1]);
-    bool is_tile = !emitter->vendor && !ir_block_ends(choice->blocks[1]);
+    bool is_tile = !emitter->vendor && !ends_in_fault(choice->blocks[1]);
     if (choice->likely) mark_likely(emitter, branch, is_tile ? ODDS_OF_WHOLE : ODDS_OF_GOING_ON);
     for (int i = 0; i < 2; i++) {
         if (arms[i] == after) continue;
