@@ -106,11 +106,17 @@ def products(queries: mt.Tensor, keys: list[mt.Tensor], size: int) -> mt.Vector:
         return mt.vecdot(some.reshape(-1, 1, terms, pair), query[:, None], sums)
 
     sums = mt.zeros((bands, len(keys), band, terms), mt.f32)
-    for step in mt.range(size // length, unroll=2):
+    for step in range(size // length):
         sums = add(sums, step)
     if size % length:
         sums = add(sums, size // length)
-    return sums.sum(axis=3)
+    if band == 1:
+        return sums.sum(axis=3)
+    # Keys take the places that terms give up, so these shuffles stay within a row's own lanes.
+    for _ in mt.range_constexpr(terms.bit_length() - 1):
+        both = mt.concatenate([sums[:, 0::2], sums[:, 1::2]], axis=3)
+        sums = both[..., 0::2] + both[..., 1::2]
+    return sums.transpose(0, 1, 3, 2).reshape(bands, -1, band)
 
 
 def score(strip: Bands, window: Window, scores: mt.Tensor) -> mt.Vector:
@@ -159,14 +165,14 @@ def add_values(
 ) -> None:
     block, length = window.block, run_length()
     bands, band, size = strip.totals.shape
-    ahead = window.first + mt.where(strip.top == 0, KEYS, 0)
 
     def add_run(tile: mt.Vector, piece: slice, run: int) -> mt.Vector:
         value, count = window.values(run), window.rows_in(run)
-        next_key = run_at(block, block.problem.keys, ahead // length + run)
+        next_key = run_at(block, block.problem.keys, (window.first + KEYS) // length + run)
 
         def read(i: int) -> mt.Vector:
-            prefetch(next_key(i)[piece])
+            if strip.top == 0:
+                prefetch(next_key(i)[piece])
             return value(i)[piece].load(fill=0.0)
 
         def add_one(tile: mt.Vector, i: int) -> mt.Vector:
