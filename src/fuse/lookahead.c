@@ -9,6 +9,7 @@ enum {
     TILES_AHEAD = 2,
     FOLDED_DISTANCE = 2048,
     LONE_DISTANCE = 8192,
+    LONG_ROW_DISTANCE = 4096,
     STRIP_DISTANCE = 12, /* rows of a wide strip of f32; narrower ones go twice as far */
     WIDE_STRIP = 256,
     LOOKUPS_AHEAD = 24,
@@ -95,16 +96,30 @@ static void look_to_stores(FusedKernel *kernel, Sweep *middle, Sweep *last, Look
     last->lookahead = next_row;
 }
 
+/* The next row is too far off, so each sweep looks further along its own. */
+static void look_along_long_row(FusedKernel *kernel, const Nest *nest) {
+    for (size_t i = 0; i < kernel->sweeps.count; i++) {
+        Sweep *sweep = kernel->sweeps.items[i];
+        Map read = {0};
+        cost_of_sweep(kernel, sweep, &read);
+        sweep->lookahead = look_among(kernel, &read, nest, nest->tiled[0], LONG_ROW_DISTANCE);
+    }
+}
+
 static void look_to_next_row(FusedKernel *kernel, const Nest *nest) {
     Stage *stage = kernel->stage;
     Coordinate *row = kernel->rows.tiled_count ? kernel->rows.tiled[0] : innermost(&kernel->rows);
     size_t count = kernel->sweeps.count;
+    Sym is_long = sym_less(stage->context, sym_small(LONGEST_ROW), nest->tiled[0]->extent);
+    if (!kernel->rows.tiled_count && sym_is(arguments_prefer(stage, is_long), 1)) {
+        look_along_long_row(kernel, nest);
+        return;
+    }
     if (count < 2 || !row || innermost(nest)) return;
     Sweep *slowest = slowest_later_sweep(kernel), *last = last_sweep(kernel);
     bool has_middle =
         count > 2 && last->stores.count && !kernel->streams && rows_abreast(kernel) == 1;
-    Sym is_short = sym_less(stage->context, nest->tiled[0]->extent, sym_small(LONGEST_ROW + 1));
-    if (!(slowest || has_middle) || !sym_is(arguments_prefer(stage, is_short), 1)) return;
+    if (!slowest && !has_middle) return;
     Lookahead next_row = look_along(kernel, nest, row, rows_abreast(kernel));
     if (has_middle) {
         look_to_stores(kernel, kernel->sweeps.items[count - 2], last, next_row);
