@@ -2,6 +2,7 @@
 
 #include "prove/gathers.h"
 #include "prove/guards.h"
+#include "runtime/workers.h"
 
 enum {
     SIDE = 16, /* of the squares that are turned */
@@ -156,20 +157,41 @@ static Sym square_coordinate(Context *context, const IrValue *square, bool down)
                    sym_table(context, steps, SIDE * SIDE));
 }
 
-static void move_square(Repacker *repacker, IrBlock *kernel, const Copy *copy) {
-    IrProgram *program = repacker->program;
-    Context *context = repacker->context;
+/* The rows of each matrix of a copy are cut into `count` parts, of `rows` each. */
+typedef struct Parts {
+    Sym count, rows;
+} Parts;
+
+typedef struct Square {
+    Sym *coordinates;
+    Sym has_row; /* the lanes whose rows are in the part */
+} Square;
+
+/* The grid is the squares down a part, those along it, and all the matrices' parts. */
+static Square square_of(Context *context, const IrBlock *kernel, const Copy *copy, Parts parts) {
     const Argument *argument = copy->argument;
+    IrValue *const *block = kernel->parameters.items;
     int32_t rank = argument->pattern->rank, unit = argument->pattern->unit_mode;
-    Sym *at = NEW_ARRAY(context, Sym, (size_t)rank), rest = kernel->parameters.items[2]->sym;
+    Sym *at = NEW_ARRAY(context, Sym, (size_t)rank);
+    Sym first = sym_multiply(context, sym_modulo(context, block[2]->sym, parts.count), parts.rows);
+    Sym end = sym_minimum(context, sym_add(context, first, parts.rows), argument->extents[unit]);
+    Sym rest = sym_floor_divide(context, block[2]->sym, parts.count);
     for (int32_t i = rank; i-- > 0;) {
         if (i == copy->mode || i == unit) continue;
         at[i] = sym_modulo(context, rest, argument->extents[i]);
         rest = sym_floor_divide(context, rest, argument->extents[i]);
     }
-    at[copy->mode] = square_coordinate(context, kernel->parameters.items[1], false);
-    at[unit] = square_coordinate(context, kernel->parameters.items[0], true);
-    Sym has_row = sym_less(context, at[unit], argument->extents[unit]);
+    at[unit] = sym_add(context, first, square_coordinate(context, block[0], true));
+    at[copy->mode] = square_coordinate(context, block[1], false);
+    return (Square){at, sym_less(context, at[unit], end)};
+}
+
+static void move_square(Repacker *repacker, IrBlock *kernel, const Copy *copy, Parts parts) {
+    IrProgram *program = repacker->program;
+    Context *context = repacker->context;
+    const Argument *argument = copy->argument;
+    Square square = square_of(context, kernel, copy, parts);
+    Sym *at = square.coordinates, has_row = square.has_row;
     Sym has_column = sym_less(context, at[copy->mode], argument->extents[copy->mode]);
 
     Dtype dtype = argument->pattern->dtype;
@@ -201,15 +223,26 @@ static void allocate_copy(Repacker *repacker, IrBlock *host, Copy *copy) {
                                   (IrType){IR_POINTER, 1}, (SymVariable){0});
 }
 
-/* A block for each square, in the order that reads the argument along its rows. */
+static Sym count_workers(Repacker *repacker, IrBlock *host) {
+    IrInstruction *count = append(repacker, host, (IrInstruction){IR_WORKERS}, NULL, 0);
+    SymVariable facts = {"worker_count", .range = {1, THREAD_LIMIT}};
+    return ir_add_result(repacker->program, count, (IrType){IR_EXACT, 1}, facts)->sym;
+}
+
+/* A block for each square. Each worker writes an equal part of the copy's rows, which are likely
+ * to be those that it reads next, and within its part reads the argument along its own rows. */
 static void launch_copy(Repacker *repacker, IrBlock *host, const Copy *copy) {
     IrProgram *program = repacker->program;
     Context *context = repacker->context;
     const Argument *argument = copy->argument;
     const Pattern *pattern = argument->pattern;
-    Sym blocks[] = {
-        sym_ceil_divide(context, argument->extents[pattern->unit_mode], sym_small(SIDE)),
-        sym_ceil_divide(context, argument->extents[copy->mode], sym_small(SIDE)), sym_small(1)};
+    Sym side = sym_small(SIDE);
+    Sym rows = sym_minimum(context, argument->extents[pattern->unit_mode], sym_small(MOST_BYTES));
+    Sym share = sym_ceil_divide(context, rows, count_workers(repacker, host));
+    Parts parts = {.rows = sym_maximum(context, share, side)};
+    parts.count = sym_ceil_divide(context, rows, parts.rows);
+    Sym blocks[] = {sym_ceil_divide(context, parts.rows, side),
+                    sym_ceil_divide(context, argument->extents[copy->mode], side), parts.count};
     for (int32_t i = 0; i < pattern->rank; i++)
         if (i != copy->mode && i != pattern->unit_mode)
             blocks[2] = counted_times(context, blocks[2], argument->extents[i]);
@@ -220,10 +253,9 @@ static void launch_copy(Repacker *repacker, IrBlock *host, const Copy *copy) {
                           .threads = 1, .block = {1, 1, 1}};
     IrInstruction *launch = append(repacker, host, like, grid, COUNT_OF(grid));
     for (size_t i = 0; i < COUNT_OF(grid); i++)
-        ir_add_parameter(
-            program, launch, launch->blocks[0], (IrType){IR_EXACT, 1},
-            (SymVariable){"square", .range = {0, sym_is(blocks[i], 1) ? 0 : MOST_BYTES}});
-    move_square(repacker, launch->blocks[0], copy);
+        ir_add_parameter(program, launch, launch->blocks[0], (IrType){IR_EXACT, 1},
+                         (SymVariable){"square", .range = {0, MOST_BYTES}});
+    move_square(repacker, launch->blocks[0], copy, parts);
 }
 
 /* The original's loads point at the copies only while it is being copied itself. */
