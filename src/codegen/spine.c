@@ -171,8 +171,8 @@ static void empty_owner(Spine *spine, IrInstruction *owner) {
     owner->results.count = 0;
 }
 
-/* After a block that is inside a loop's body, the turn may go on and need the parameters. So only
- * the body's own repeat is early. */
+/* Only a jump to the block's own owner is early. Any other may be passed over by one that stays
+ * inside its target, where the receivers are still needed, or have been moved to already. */
 static void move_in_spine(Spine *spine, const IrInstruction *owner, IrBlock *block) {
     Context *context = spine->program->context;
     IrInstructions old = {block->instructions.items, block->instructions.count};
@@ -181,7 +181,7 @@ static void move_in_spine(Spine *spine, const IrInstruction *owner, IrBlock *blo
         IrInstruction *each = old.items[i];
         IrInstructions *here = &rewrite.before[i];
         if (spine_has(spine, each->target))
-            add_moves(&rewrite, each, here, each->operation == IR_EXIT || each->target == owner);
+            add_moves(&rewrite, each, here, each->target == owner);
         else if (owner && owner->operation == IR_LOOP)
             note_uses(&rewrite, each, owner, here + 1);
         if (each->operation == IR_LOOP && spine_has(spine, each))

@@ -81,18 +81,31 @@ def walk(n):
     else:
         a += 7
     return (a * 1009 + b) * 1000003 + c
+
+def search(n):
+    first = stir(n)
+    for i in range(n):
+        candidate = stir(first + i)
+        if candidate % 5 != 0:
+            continue
+        found = candidate
+        break
+    else:
+        found = first
+    return found
 """
 
 
-def test_jumps_and_carried_values_cross_between_functions():
+@pytest.mark.parametrize("name", ["walk", "search"])
+def test_jumps_and_carried_values_cross_between_functions(name):
     reference = {}
     exec(CONTROL.replace("mt.range_constexpr", "range"), reference)
-    run = launched("y[mt.block_idx.x] = walk(n + x[0])", CONTROL)
+    run = launched(f"y[mt.block_idx.x] = {name}(n + x[0])", CONTROL)
     x, y = np.zeros(1, np.int8), np.zeros(1, np.int64)
     assert len(function_sizes(run.compile(x, y, 0))) > 4
     for n in range(30):
         run(x, y, n)
-        assert y[0] == reference["walk"](n)
+        assert y[0] == reference[name](n)
 
 
 def test_vectors_masks_and_faults_cross_between_functions():
