@@ -283,7 +283,7 @@ void kernel_launch(FusedKernel *kernel) {
     for (size_t i = 0; i < kernel->sweeps.count; i++)
         APPEND(stage->context, sweeps, describe_sweep(stage, kernel->sweeps.items[i]));
     for (size_t i = 0; i < kernel->stashes.count && kernel->stash_length; i++)
-        APPEND(stage->context, stashes, value_dtype(stage, kernel->stashes.items[i]));
+        APPEND(stage->context, stashes, value_dtype(stage, kernel->stashes.items[i].dtype));
     const Value *plan = MAKE(
         stage, "Plan", describe_loops(stage, &kernel->rows),
         value_tuple(stage, sweeps.items, sweeps.count),

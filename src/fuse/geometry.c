@@ -9,7 +9,6 @@ enum {
     CPU_LANES = 64, /* a few registers, so that sums do not wait on each other */
     CPU_SHORT_LANES = 16,
     CPU_TINY_LANES = 4,
-    CPU_SHORT_ROW = 128,
     CPU_LONG_ROW = 1536,
     CPU_STRIP_LANES = 256, /* down a column, wide strips keep the prefetchers and the TLB in step */
     LIGHT_COST = 8,        /* up to this, a wide strip stays in registers and its code is small */
@@ -318,9 +317,37 @@ static int64_t cost_of_turns(const FusedKernel *kernel) {
     return cost;
 }
 
+static size_t reduction_count(const FusedKernel *kernel) {
+    size_t count = 0;
+    for (size_t i = 0; i < kernel->sweeps.count; i++)
+        count += kernel->sweeps.items[i]->reductions.count;
+    return count;
+}
+
 static bool can_go_abreast(const FusedKernel *kernel) {
     return !target_is_gpu(kernel->stage->target) && !kernel->part && kernel->nests.count == 1 &&
            kernel->nests.items[0]->axes.count == 1 && kernel->rows.axes.count;
+}
+
+/* A row shorter than `tiny` goes with four times the usual number of others, and one shorter than
+ * `brief` with twice. Each row of each tensor is a stream, and a processor follows only so many. */
+typedef struct RowLengths {
+    int64_t tiny, brief;
+} RowLengths;
+
+static RowLengths row_lengths(const FusedKernel *kernel, const Coordinate *along) {
+    static const RowLengths BY_TENSORS[] = {{128, 768}, {64, 256}, {0, 128}};
+    const Coordinate *row = kernel->rows.axes.items[kernel->rows.axes.count - 1];
+    size_t tensors = 0;
+    for (size_t i = 0; i < kernel->reaches.count && tensors < COUNT_OF(BY_TENSORS); i++) {
+        const Reach *reach = &kernel->reaches.items[i];
+        tensors +=
+            reach_is_contiguous(kernel->stage, reach, along) && moves_along(kernel, reach, row);
+    }
+    RowLengths lengths = BY_TENSORS[tensors ? tensors - 1 : 0];
+    if (reduction_count(kernel) > 2)
+        lengths.tiny = 0; /* their totals would not fit the registers */
+    return lengths;
 }
 
 /* Each sweep of a short row waits for the last one's reduction, and a register holds too little of
@@ -329,13 +356,19 @@ static bool tile_abreast(FusedKernel *kernel, Coordinate *along) {
     Stage *stage = kernel->stage;
     Nest *rows = &kernel->rows, *nest = kernel->nests.items[0];
     if (!can_go_abreast(kernel)) return false;
-    bool is_short = is_typically_less(stage, along->extent, CPU_SHORT_ROW);
+    RowLengths lengths = row_lengths(kernel, along);
+    bool is_short = is_typically_less(stage, along->extent, lengths.brief);
+    bool is_shortest =
+        is_short && lengths.tiny && is_typically_less(stage, along->extent, lengths.tiny);
     bool splits = !is_short && splits_bf16(kernel, along);
     bool waits_for_memory = kernel->streams || (!splits && cost_of_turns(kernel) < HEAVY_COST);
     if (!is_short && (waits_for_memory || !is_typically_less(stage, along->extent, CPU_LONG_ROW)))
         return false;
     int32_t lanes = splits ? 2 * CPU_SHORT_LANES : CPU_SHORT_LANES;
-    int32_t count = (is_short ? 2 : 1) * (stage->target->has_many_registers ? 4 : 2);
+    int32_t count = (is_shortest ? 4
+                     : is_short  ? 2
+                                 : 1) *
+                    (stage->target->has_many_registers ? 4 : 2);
     add_tiled(rows, rows->axes.items[rows->axes.count - 1], count, 1);
     add_tiled(nest, along, lanes, 1);
     if (splits) nest->shuffle = evens_then_odds(stage, lanes);
@@ -371,11 +404,8 @@ bool runs_down_strips(const FusedKernel *kernel) {
 /* Each reduction holds registers across the strip. For a large result, a longer compile is worth
  * fewer, longer reads. */
 static int32_t widest_strip(const FusedKernel *kernel) {
-    size_t reductions = 0;
-    for (size_t i = 0; i < kernel->sweeps.count; i++)
-        reductions += kernel->sweeps.items[i]->reductions.count;
     if (cost_of_turns(kernel) <= LIGHT_COST)
-        return reductions > 1 ? CPU_STRIP_LANES / 2 : CPU_STRIP_LANES;
+        return reduction_count(kernel) > 1 ? CPU_STRIP_LANES / 2 : CPU_STRIP_LANES;
     return kernel->streams ? CPU_STRIP_LANES / 2 : CPU_LANES;
 }
 

@@ -69,9 +69,8 @@ struct Formula {
     int32_t level;          /* how many sweeps must come, one after another, before it is known */
     int32_t own_cost, cost; /* in instructions: without its operands, and with a sweep's */
     bool is_inner;          /* it changes along a sweep */
-    const Sweep *first_sweep;
-    int32_t stash; /* from 1: where its first sweep leaves it for the later ones */
-    bool is_stashed;
+    const Sweep *first_sweep, *last_sweep; /* the last is known only of what is stashed */
+    int32_t stash;       /* from 1: where its first sweep leaves it for the later ones */
     const Reach *output; /* in place of a stash: where that sweep stores it anyway */
 };
 
@@ -98,6 +97,7 @@ typedef struct Seam {
 } Seam;
 
 struct Sweep {
+    size_t number; /* in the kernel's order, once the stashes are chosen */
     Nest *nest;
     int32_t level;
     LIST(Formula *) reductions;
@@ -106,6 +106,13 @@ struct Sweep {
     bool is_backward; /* it starts where the last one ended, among what is still in the cache */
     bool is_skewed;   /* it starts before its row does, so that its first store fills cache lines */
 };
+
+/* Scratch memory for a row of one formula, and once that is no longer wanted, of another. */
+typedef struct Stash {
+    Dtype dtype;
+    size_t last_sweep;    /* that reads any of them */
+    const Formula *holds; /* at the point that staging has reached */
+} Stash;
 
 /* An array, and the tensor that takes it. */
 typedef struct Output {
@@ -136,7 +143,7 @@ typedef struct FusedKernel {
     bool outgrows_caches, streams; /* of its result; and whether that then passes them by */
     bool looks_up;       /* it is pointwise, and each of its rows loads short ones by index */
     Lookahead lookahead; /* of a row */
-    LIST(Dtype) stashes;
+    LIST(Stash) stashes;
     int32_t stash_length; /* for each row of a tile */
 } FusedKernel;
 

@@ -248,8 +248,10 @@ const Value *evaluate_formula(Place *place, Formula *formula) {
     stage_descend(stage);
     stage->state.span = formula->array->span;
     stage->state.under_where = true;
-    bool has_stash = formula->stash && place->kernel->stash_length;
-    bool is_kept = has_stash && formula->is_stashed && place->sweep != formula->first_sweep;
+    Stash *kept = formula->stash && place->kernel->stash_length
+                      ? &place->kernel->stashes.items[formula->stash - 1]
+                      : NULL;
+    bool is_kept = kept && kept->holds == formula && place->sweep != formula->first_sweep;
     bool is_stored = formula->output && place->sweep != formula->first_sweep;
     Filling filling = {place};
     Number number = is_kept     ? load_stashed(place, formula)
@@ -258,9 +260,10 @@ const Value *evaluate_formula(Place *place, Formula *formula) {
     number = number_adopt(stage, number, formula->array->type);
     number.pending = pending_union(stage, filling.pending, number.pending);
     stage->state = state;
-    if (has_stash && place->sweep == formula->first_sweep) {
-        formula->is_stashed = !number.pending; /* a store would settle it too soon */
-        if (formula->is_stashed) stash(place, formula, number);
+    /* A store would settle what is pending too soon. */
+    if (kept && place->sweep == formula->first_sweep && !number.pending) {
+        kept->holds = formula;
+        stash(place, formula, number);
     }
     const Value *value = value_number(stage, number);
     map_set(stage->context, &place->values, (uintptr_t)formula, (void *)value);

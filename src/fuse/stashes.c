@@ -36,20 +36,39 @@ static const Reach *cached_output(const FusedKernel *kernel, const Formula *form
 }
 
 static void find_stashes(FusedKernel *kernel, const Sweep *sweep, Formula *formula, Map *seen) {
-    if (!formula || !formula->is_inner || formula->stash || map_get(seen, (uintptr_t)formula))
-        return;
+    if (!formula || !formula->is_inner || map_get(seen, (uintptr_t)formula)) return;
     map_set(kernel->stage->context, seen, (uintptr_t)formula, formula);
     bool is_repeated = formula->first_sweep && number_is_float(formula->array->type);
     if (is_repeated) formula->output = cached_output(kernel, formula);
     if (formula->output) return;
     if (is_repeated && formula->cost >= WORTH_STASHING) {
-        APPEND(kernel->stage->context, kernel->stashes, formula->array->type.dtype);
-        formula->stash = (int32_t)kernel->stashes.count;
+        formula->last_sweep = sweep;
         return;
     }
     if (!formula->first_sweep) formula->first_sweep = sweep;
     for (size_t i = 0; i < formula->operands.count; i++)
         find_stashes(kernel, sweep, formula->operands.items[i], seen);
+}
+
+static void give_stash(FusedKernel *kernel, Formula *formula) {
+    Dtype dtype = formula->array->type.dtype;
+    size_t i = 0;
+    while (i < kernel->stashes.count &&
+           (kernel->stashes.items[i].dtype != dtype ||
+            kernel->stashes.items[i].last_sweep >= formula->first_sweep->number))
+        i++;
+    if (i == kernel->stashes.count) APPEND(kernel->stage->context, kernel->stashes, (Stash){dtype});
+    kernel->stashes.items[i].last_sweep = formula->last_sweep->number;
+    formula->stash = (int32_t)i + 1;
+}
+
+static void give_stashes(FusedKernel *kernel) {
+    for (size_t i = 0; i < kernel->sweeps.count; i++)
+        for (size_t j = 0; j < kernel->formulas.count; j++) {
+            Formula *formula = kernel->formulas.items[j];
+            if (formula->last_sweep && formula->first_sweep->number == i)
+                give_stash(kernel, formula);
+        }
 }
 
 int32_t stash_rows(const FusedKernel *kernel) {
@@ -82,16 +101,18 @@ void choose_stashes(FusedKernel *kernel) {
     const Coordinate *axis = stashed_axis(kernel);
     if (!axis) return;
     for (size_t i = 0; i < kernel->sweeps.count; i++) {
-        const Sweep *sweep = kernel->sweeps.items[i];
+        Sweep *sweep = kernel->sweeps.items[i];
+        sweep->number = i;
         Map seen = {0};
         for (size_t j = 0; j < sweep->reductions.count; j++)
             find_stashes(kernel, sweep, sweep->reductions.items[j]->operands.items[0], &seen);
         for (size_t j = 0; j < sweep->stores.count; j++)
             find_stashes(kernel, sweep, sweep->stores.items[j].formula, &seen);
     }
+    give_stashes(kernel);
     int32_t bytes = 0;
     for (size_t i = 0; i < kernel->stashes.count; i++)
-        bytes += dtype_bytes(kernel->stashes.items[i]);
+        bytes += dtype_bytes(kernel->stashes.items[i].dtype);
     if (!bytes) return;
     int32_t length = longest_stash(kernel, bytes);
     Sym fits = sym_less_equal(kernel->stage->context, axis->extent, sym_small(length));

@@ -156,6 +156,21 @@ def test_a_variance_is_stable_whatever_comes_first(rows):
         assert not (found < 0).any()
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("step", ["mt.tanh(x)", "mt.tanh(x) * y[:, i]", "mt.tanh(x) + mt.tanh(y)"])
+def test_a_chain_of_normalisations_grows_in_proportion(step):
+    x, y = np.random.default_rng(0).standard_normal((2, 3, 20_000), np.float32)
+    i, sizes = np.arange(20_000)[::-1], []
+    for count in (8, 24):
+        body = f"    x = {step}\n    x = x - x.max(axis=1, keepdims=True) / 2\n" * count
+        source, names = f"def f(x, y, i):\n{body}    return x\n", {"mt": NUMPY}
+        exec(source, names)
+        f = mt.module(f"@mt.fuse\n{source}").f
+        assert_agrees(f(x, y, i), names["f"](x.astype(float), y.astype(float), i), 1e-3)
+        sizes.append(len(f.compile(x, y, i).emit("ir")))
+    assert "i]" in step or sizes[1] < 4 * sizes[0]
+
+
 def test_a_long_sum_stays_accurate():
     x = np.broadcast_to(np.float32(0.1), (16, 20_000_000))
     np.testing.assert_allclose(fused("x.sum(axis=1)", "x")(x), 2e6, rtol=1e-4)
