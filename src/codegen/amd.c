@@ -148,6 +148,15 @@ static const char *const UNUSED_INPUTS[] = {
     "amdgpu-no-queue-ptr",         "amdgpu-no-workitem-id-y", "amdgpu-no-workitem-id-z",
 };
 
+/* Selecting a basic block's instructions takes quadratic time. One whose address is taken stays
+ * apart until that is done, and is joined in time for the scheduler to see it all. */
+void amd_break_stretch(const Emitter *emitter) {
+    LLVMBasicBlockRef next = new_basic_block(emitter);
+    LLVMBuildBr(emitter->builder, next);
+    continue_at(emitter, next);
+    LLVMBlockAddress(emitter->function, next);
+}
+
 static void declare_version(const Emitter *emitter) {
     static const char KEY[] = "amdhsa_code_object_version";
     if (!LLVMGetModuleFlag(emitter->module, KEY, strlen(KEY)))

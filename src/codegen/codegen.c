@@ -5,6 +5,7 @@
 #include "base/debugging.h"
 #include "base/interrupt.h"
 #include "codegen/device.h"
+#include "codegen/effort.h"
 #include "codegen/errand.h"
 #include "codegen/llvm.h"
 #include "runtime/kernel.h"
@@ -22,10 +23,9 @@ typedef struct Job {
     Target target;
     const LowProgram *program;
     CodeForm form;
-    bool coalesces;
+    Effort effort;
     bool keeps_passes; /* for the next job */
     Generator *generator;
-    const char *const *skipped;
     char *text;      /* the module as text, or what is wrong with it */
     char *complaint; /* the first error or warning */
     Code code;
@@ -119,7 +119,7 @@ static void close_job(void *data) {
     LLVMDisposeBuilder(job->emitter.builder);
     LLVMDisposeModule(job->emitter.module);
     LLVMContextDispose(job->emitter.llvm);
-    llvm_return_generator(&job->target, job->coalesces, job->generator);
+    llvm_return_generator(&job->target, job->effort.optimises, job->generator);
     free(job);
 }
 
@@ -127,8 +127,8 @@ static void close_job(void *data) {
 static void generate(void *data) {
     Job *job = data;
     LLVMCodeGenFileType type = job->form == CODE_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
-    job->code.bytes =
-        generator_run(job->generator, job->emitter.module, type, job->skipped, &job->code.length);
+    job->code.bytes = generator_run(job->generator, job->emitter.module, type, job->effort.skipped,
+                                    &job->code.length);
 }
 
 /* LLVM starts afresh on a CPU's objects. But its GPU printers remember the last module, as may its
@@ -141,7 +141,6 @@ static bool leaves_passes_clean(const Job *job) {
 /* Takes the address of the job, and clears it if the job has been left behind. */
 static void run_job(Context *context, void *data) {
     Job *job = *(Job **)data;
-    job->skipped = llvm_skipped_passes(job->program, &job->target);
     write_module(context, job);
     if (job->emitter.has_private_memory) promote_private_memory(job);
     if (job->form == CODE_LLVM) {
@@ -161,18 +160,9 @@ static void run_job(Context *context, void *data) {
     job->keeps_passes = leaves_passes_clean(job);
 }
 
-/* PTX is compiled again, by an optimiser that would undo and redo whatever LLVM did to it. But that
- * waits for a wgmma wherever its sums are copied, before it removes the copies. */
-static bool needs_coalescing(const Job *job) {
-    for (size_t i = 0; i < job->program->kernels.count; i++)
-        if (job->program->kernels.items[i].has_wgmma) return true;
-    return job->target.architecture != ARCHITECTURE_NVIDIA;
-}
-
 static void open_job(Job *job) {
     Emitter *emitter = &job->emitter;
-    job->coalesces = needs_coalescing(job);
-    job->generator = llvm_borrow_generator(emitter->target, job->coalesces);
+    job->generator = llvm_borrow_generator(emitter->target, job->effort.optimises);
     emitter->llvm = LLVMContextCreate();
     LLVMContextSetDiagnosticHandler(emitter->llvm, record_diagnostic, job);
     emitter->module = LLVMModuleCreateWithNameInContext("muntin", emitter->llvm);
@@ -185,9 +175,10 @@ Code codegen_emit(Context *context, const LowProgram *program, const Target *tar
     if (LLVM_VERSION_MAJOR < 21 && target_is_gpu(target))
         fail_for_llvm(context, "target", target->name);
     llvm_require_room(context, program->ir->value_count);
+    Effort effort = choose_effort(program, target);
     Job *job = context_require_memory(context, malloc(sizeof *job));
     bool is_cubin = form == CODE_OBJECT && target->architecture == ARCHITECTURE_NVIDIA;
-    *job = (Job){{context, target}, *target, program, is_cubin ? CODE_ASSEMBLY : form};
+    *job = (Job){{context, target}, *target, program, is_cubin ? CODE_ASSEMBLY : form, effort};
     llvm_enter();
     open_job(job);
     muntin_status status = context_protect(context, run_job, (void *)&job);

@@ -70,4 +70,7 @@ Code assemble_cubin(Context *context, const Target *target, Code ptx);
 /* Makes the shared object that AMD's loader takes, from a relocatable one of ours. */
 Code link_code_object(Context *context, Code object);
 
+/* For a long stretch of instructions, which LLVM would take whole. */
+void amd_break_stretch(const Emitter *emitter);
+
 #endif

@@ -250,9 +250,30 @@ static void emit_instruction(Emitter *emitter, const IrInstruction *instruction)
     if (emitter->parts) emit_results_home(emitter, instruction->results);
 }
 
+/* Of the instructions from `first` on that have no branch or atom among them. */
+static size_t stretch_length(const IrBlock *block, size_t first) {
+    size_t end = first;
+    while (end < block->instructions.count && !block->instructions.items[end]->blocks[0] &&
+           block->instructions.items[end]->operation != IR_ATOM)
+        end++;
+    return end - first;
+}
+
+static void emit_stretch(Emitter *emitter, IrInstruction *const *instructions, size_t count) {
+    enum { PIECE = 256 };
+    bool breaks = emitter->target->architecture == ARCHITECTURE_AMD && count > LONGEST_STRETCH;
+    for (size_t i = 0; i < count; i++) {
+        if (breaks && i && i % PIECE == 0) amd_break_stretch(emitter);
+        emit_instruction(emitter, instructions[i]);
+    }
+}
+
 void emit_block(Emitter *emitter, const IrBlock *block) {
-    for (size_t i = 0; i < block->instructions.count; i++)
-        emit_instruction(emitter, block->instructions.items[i]);
+    for (size_t i = 0, count; i < block->instructions.count; i += count) {
+        count = stretch_length(block, i);
+        if (!count) count = 1;
+        emit_stretch(emitter, block->instructions.items + i, count);
+    }
     /* Nothing follows a loop that has no count. */
     if (ir_block_ends(block)) end_unreachably(emitter);
 }

@@ -1,7 +1,6 @@
 #include "codegen/llvm.h"
 
 #include "base/interrupt.h"
-#include "codegen/pressure.h"
 #include <llvm-c/Core.h>
 #include <llvm-c/Support.h>
 #include <llvm/Config/llvm-config.h>
@@ -32,29 +31,6 @@ static const char *const OPTIONS[] = {
     "-amdgpu-mfma-vgpr-form",
 #endif
 };
-
-/* The same, among x86's passes. Options either do not reach these, or would take them from other
- * processors too. Those that only look at an attribute and return are not worth naming. */
-static const char *const SKIPPED_ON_X86[] = {
-    "machine-scheduler", /* first, since it is not always skipped */
-    /* For what no kernel has. */
-    "x86-lower-amx-intrinsics", "x86-lower-amx-type", "expand-memcmp", "replace-with-veclib",
-    "expand-reductions", "x86-partial-reduction", "dwarf-eh-prepare", "objc-arc-contract",
-    "stack-coloring", "x86-cf-opt", "x86-avoid-sfb", "tilepreconfig", "x86-lvi-load",
-    "post-RA-sched", "remove-loads-into-fake-uses", "stack-frame-layout", "regallocscoringpass",
-    /* These change next to nothing in the library's kernels. */
-    "x86-domain-reassignment", "early-ifcvt", "machine-combiner", "x86-cmov-conversion",
-    "postra-machine-sink", "shrink-wrap", "machine-latecleanup", NULL};
-
-/* The processor itself reorders instructions, so the scheduler only serves to avoid spills. */
-const char *const *llvm_skipped_passes(const LowProgram *program, const Target *target) {
-    enum { FOR_CONSTANTS = 8 };
-    static const char *const NONE[] = {NULL};
-    if (target->architecture != ARCHITECTURE_X86_64) return NONE;
-    size_t registers = target->has_many_registers ? 32 : 16;
-    bool may_spill = register_pressure(program, target) + FOR_CONSTANTS > registers;
-    return SKIPPED_ON_X86 + may_spill;
-}
 
 /* LLVM has locks of its own, which a child would inherit held. So a fork waits for all users. */
 static pthread_rwlock_t users = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
@@ -117,7 +93,7 @@ void llvm_await_users(void) {
     pthread_rwlock_unlock(&users);
 }
 
-static Generator *create_generator(const Target *target, bool coalesces) {
+static Generator *create_generator(const Target *target, bool optimises) {
     static const struct {
         const char *name, *triple;
     } NAMES[] = {[ARCHITECTURE_X86_64] = {"x86-64", "x86_64-unknown-linux-gnu"},
@@ -128,18 +104,18 @@ static Generator *create_generator(const Target *target, bool coalesces) {
     LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
         LLVMGetTargetFromName(NAMES[architecture].name), NAMES[architecture].triple,
         target->processor, target->features,
-        coalesces ? LLVMCodeGenLevelLess : LLVMCodeGenLevelNone, LLVMRelocPIC, LLVMCodeModelSmall);
+        optimises ? LLVMCodeGenLevelLess : LLVMCodeGenLevelNone, LLVMRelocPIC, LLVMCodeModelSmall);
     return generator_open(machine);
 }
 
 /* A machine builds its tables on first use, which is a good part of a small kernel's time. */
 static _Atomic(Generator *) spare_generators[FEATURE_SET_COUNT][2];
 
-Generator *llvm_borrow_generator(const Target *target, bool coalesces) {
-    Generator *spare = atomic_exchange(&spare_generators[target->feature_set][coalesces], NULL);
-    return spare ? spare : create_generator(target, coalesces);
+Generator *llvm_borrow_generator(const Target *target, bool optimises) {
+    Generator *spare = atomic_exchange(&spare_generators[target->feature_set][optimises], NULL);
+    return spare ? spare : create_generator(target, optimises);
 }
 
-void llvm_return_generator(const Target *target, bool coalesces, Generator *generator) {
-    generator_close(atomic_exchange(&spare_generators[target->feature_set][coalesces], generator));
+void llvm_return_generator(const Target *target, bool optimises, Generator *generator) {
+    generator_close(atomic_exchange(&spare_generators[target->feature_set][optimises], generator));
 }

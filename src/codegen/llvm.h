@@ -3,7 +3,7 @@
 #define MUNTIN_CODEGEN_LLVM_H
 
 #include "codegen/generator.h"
-#include "lower/lower.h"
+#include "target/target.h"
 
 /* Every use of LLVM lies between these. Any number of threads may be inside; they do not nest. */
 void llvm_enter(void);
@@ -15,12 +15,8 @@ void llvm_require_room(Context *context, size_t values);
 /* From outside: returns once no thread is inside. */
 void llvm_await_users(void);
 
-/* A list for generator_run. */
-const char *const *llvm_skipped_passes(const LowProgram *program, const Target *target);
-
-/* For one thread at a time, which then gives it back. One that `coalesces` removes copies between
- * registers, among other light optimisations. */
-Generator *llvm_borrow_generator(const Target *target, bool coalesces);
-void llvm_return_generator(const Target *target, bool coalesces, Generator *generator);
+/* For one thread at a time, which then gives it back. One that `optimises` does so lightly. */
+Generator *llvm_borrow_generator(const Target *target, bool optimises);
+void llvm_return_generator(const Target *target, bool optimises, Generator *generator);
 
 #endif

@@ -8,7 +8,10 @@
 #include "base/map.h"
 #include "ir/ir.h"
 
-enum { FRAME_ALIGNMENT = 64 };
+enum {
+    FRAME_ALIGNMENT = 64,
+    LONGEST_STRETCH = 1024, /* of instructions with no branch among them */
+};
 
 /* Where a value is kept for the functions that did not make it. */
 typedef struct Home {

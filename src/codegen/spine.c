@@ -1,11 +1,12 @@
 #include "codegen/spine.h"
 
+#include "codegen/parts.h"
+
 /* What one function may have. A loop that is cut carries its values in memory, so these are above
  * any that is tuned by hand. */
 enum {
     LARGEST_WHOLE = 4096,
-    LONGEST_STRETCH = 1024, /* of instructions with no branch among them */
-    MOST_ALIVE = 256,       /* values all through a loop */
+    MOST_ALIVE = 256, /* values all through a loop */
 };
 
 /* ---- What is too large ---- */

@@ -1,7 +1,9 @@
-"""A large kernel reaches LLVM as many small functions, and computes what it would as one."""
+"""A large kernel reaches LLVM in small pieces, and computes what it would have as one."""
 
+import os
 import re
 import textwrap
+import time
 
 import muntin as mt
 import numpy as np
@@ -149,3 +151,22 @@ def test_a_long_source_has_its_lines_counted(padding):
     run = launched("y[0] = x[n]", "\n" * padding)
     with pytest.raises(mt.KernelFault, match=f":{padding + 4}:"):
         run(np.zeros(1), np.zeros(1), 1)
+
+
+def for_amd(body, stage):
+    spec = mt.spec("f32[?]")
+    return launched(body).compile(spec, spec, 3, target="gfx942").emit(stage)
+
+
+def test_no_basic_block_of_amds_grows_with_the_kernel():
+    blocks = re.split(r"(?m)^\S+:", for_amd(KINDS["a chain"], "llvm"))
+    assert 200 < max(each.count("\n") for each in blocks) < 600
+
+
+def test_amd_is_spared_the_search_for_registers_that_it_cannot_have():
+    """The checked variant has 600 values alive across 1,200 branches."""
+    body = repeated(600, "v# = x[#]") + "for _ in range(n):\n" + repeated(600, "    v# *= 2")
+    body += repeated(600, "y[#] = v#")
+    start = time.process_time()
+    assert for_amd(body, "binary").startswith(b"\x7fELF")
+    assert "asan" in os.environ.get("LD_PRELOAD", "") or time.process_time() - start < 3
