@@ -81,6 +81,7 @@ static void write_module(Context *context, Job *job) {
     LLVMDisposeTargetData(layout);
     const Parts **parts = cut_large_kernels(context, job);
     emitter->values = NEW_ARRAY(context, LLVMValueRef, job->program->ir->value_count + 1);
+    emitter->globals = NEW(context, Map);
     lines_open(emitter);
     for (size_t i = 0; i < job->program->kernels.count; i++) {
         emitter->parts = parts[i];

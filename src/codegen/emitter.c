@@ -152,10 +152,10 @@ LLVMValueRef byte_offset(const Emitter *emitter, LLVMValueRef pointer, size_t by
 }
 
 static LLVMValueRef global_holding(const Emitter *emitter, LLVMValueRef constant) {
-    LLVMValueRef global = LLVMGetFirstGlobal(emitter->module);
-    while (global && LLVMGetInitializer(global) != constant) global = LLVMGetNextGlobal(global);
+    LLVMValueRef global = map_get(emitter->globals, (uintptr_t)constant);
     if (global) return global;
     global = LLVMAddGlobal(emitter->module, LLVMTypeOf(constant), "lanes");
+    map_set(emitter->context, emitter->globals, (uintptr_t)constant, global);
     LLVMSetInitializer(global, constant);
     LLVMSetGlobalConstant(global, true);
     LLVMSetLinkage(global, LLVMPrivateLinkage);

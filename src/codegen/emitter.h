@@ -30,6 +30,7 @@ typedef struct Emitter {
     LLVMValueRef *values;                   /* by the low value's id */
     LIST(const IrInstruction *) statements; /* of inline assembly */
     Lines *lines;                           /* NULL unless there are line tables */
+    Map *globals;                           /* from a constant to the one that holds it */
     const LowKernel *kernel;
     const Parts *parts; /* NULL unless the kernel has been cut */
     size_t part_count;

@@ -9,9 +9,8 @@
 #include <sys/mman.h>
 
 /* Passes that would only find again what lower has done, or look for what it never makes. They are
- * two fifths of the code generator's time.
- * LLVM takes these for the whole process, which is one reason to link it
- * privately. */
+ * two fifths of the code generator's time. LLVM takes these for the whole process, which is one
+ * reason to link it privately. */
 static const char *const OPTIONS[] = {
     "muntin",
     "-disable-lsr",
