@@ -63,7 +63,9 @@ def convolution(
         grid = (mt.ceil_div(BATCH * rows * columns, PIXELS), count)
         convolution_kernel(x, panels, y, stride, padding).launch(grid=grid)
 
-    if mt.target.vector_bits < 512:
+    if mt.target.kind != "cpu":
+        launch(8)
+    elif mt.target.vector_bits < 512:
         launch(16)
     elif mt.specialize(FILTERS <= 32):
         launch(32)

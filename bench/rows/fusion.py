@@ -15,6 +15,7 @@ from bench.arrays import aligned_empty, random_array
 from bench.fused_peers.formulas import Formulas
 from bench.harness import BenchError, Contender, Limit, Row, Suite, Timer, native_pass, repeated
 from bench.rows.compilation import without_torch_caches
+from bench.rows.softmax import VIEWS
 from bench.softmax_peers import Call
 from bench.workspace import ROOT, Workspace, draw_odd, draw_prime
 
@@ -54,18 +55,23 @@ def as_tuple(results: object) -> tuple[Any, ...]:
     return results if isinstance(results, tuple) else (results,)
 
 
-def make_inputs(workspace: Workspace, function: str, dtype: str, m: int, n: int) -> list[Any]:
-    def normal(name: str, *shape: int) -> Any:
+def make_inputs(
+    workspace: Workspace, function: str, dtype: str, m: int, n: int, view: str
+) -> list[Any]:
+    def dense(name: str, *shape: int) -> Any:
         array = aligned_empty(shape, DTYPES[dtype])
         array[...] = random_array(workspace, name, *shape)
         return array
+
+    def normal(name: str, *shape: int) -> Any:
+        return VIEWS[view](partial(dense, name), *shape) if len(shape) == 2 else dense(name, *shape)
 
     if function == "rope":
         depth = HEAD_DEPTH if n % HEAD_DEPTH == 0 else n
         tables = [random_array(workspace, "angle", m, 1, depth // 2) for _ in range(2)]
         np.cos(tables[0], out=tables[0])
         np.sin(tables[1], out=tables[1])
-        return [normal("x", m, n // depth, depth), *tables]
+        return [normal("x", m, n).reshape(m, n // depth, depth), *tables]
     if function == "cross_entropy":
         return [normal("x", m, n), np.array(workspace.generator("labels").choices(range(n), k=m))]
     others = {
@@ -77,8 +83,10 @@ def make_inputs(workspace: Workspace, function: str, dtype: str, m: int, n: int)
     return [normal(f"x{i}", *shape) for i, shape in enumerate([(m, n), *others.get(function, [])])]
 
 
-def make_problem(workspace: Workspace, function: str, dtype: str, m: int, n: int) -> Problem:
-    inputs = make_inputs(workspace, function, dtype, m, n)
+def make_problem(
+    workspace: Workspace, function: str, dtype: str, m: int, n: int, view: str = "dense"
+) -> Problem:
+    inputs = make_inputs(workspace, function, dtype, m, n, view)
     wide = (each if each.dtype.kind == "i" else each.astype(np.float64) for each in inputs)
     bounds = []
     for exact in as_tuple(getattr(Formulas(np, np.float64), function)(*wide)):
@@ -149,10 +157,11 @@ def peers_for(dtype: str) -> dict[str, Contender[Problem]]:
 
 def speed_rows(workspace: Workspace) -> Iterator[Row[Problem]]:
     def row(suite: Suite, function: str, dtype: str, m: int, n: int, kind: str = "") -> Row[Any]:
+        view = next((each for each in VIEWS if kind.endswith(each)), "dense")
         is_bound = suite is FIXED and m == 8192 and function != "softmax"
         return Row(
             f"fused {function} {dtype} {m}x{n} {kind}".rstrip(),
-            partial(make_problem, workspace, function, dtype, m, n),
+            partial(make_problem, workspace, function, dtype, m, n, view),
             {"Python": running(with_muntin)},
             peers_for(dtype),
             LEAST_GOAL,
@@ -168,12 +177,16 @@ def speed_rows(workspace: Workspace) -> Iterator[Row[Problem]]:
 
     draw = workspace.generator("fusion")
     for dtype, function in product(DTYPES, (*ROW_WISE, "transpose", "cross_entropy")):
+        # To transpose a transposed view is no work for PyTorch.
+        views = ("strided",) if function == "transpose" else ("strided", "transposed")
         kind, m, n = draw.choice(
             [
                 ("odd", draw_odd(draw, 30, 3000), draw_odd(draw, 100, 5000)),
                 ("prime", draw_prime(draw, 30, 3000), draw_prime(draw, 100, 5000)),
                 ("narrow", draw.randint(5000, 50_000), draw.randint(8, 100)),
                 ("wide", draw.randint(2, 16), draw.randint(200_000, 1_000_000)),
+                ("tiny", draw.randint(2, 8), draw.randint(2, 40)),
+                *((view, draw.randint(30, 1000), draw.randint(100, 5000)) for view in views),
             ]
         )
         n += n % 2 if function == "rope" else 0

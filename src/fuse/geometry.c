@@ -1,4 +1,4 @@
-/* How a kernel's loops lie over memory, lanes and threads. What depends on sizes or strides is
+/* How a kernel's loops lie over lanes and threads. What depends on sizes is
  * decided by the arguments at hand, and tested by the launch plan. Nothing depends on the number of
  * workers. */
 #include "fuse/kernel.h"
@@ -13,7 +13,6 @@ enum {
     CPU_STRIP_LANES = 256, /* down a column, wide strips keep the prefetchers and the TLB in step */
     LIGHT_COST = 8,        /* up to this, a wide strip stays in registers and its code is small */
     HEAVY_COST = 16,
-    FULL_VOTE = 16, /* against 1 for a tensor that is broadcast */
     CPU_SQUARE = 16,
     /* What a pointwise block takes: along one axis, along each of two, or as a band across two. */
     CPU_RUN = 4096,
@@ -21,7 +20,6 @@ enum {
     CPU_BAND_LENGTH = 1024,
     CPU_BAND_WIDTH = 32,
     CPU_PATCH_LENGTH = 64, /* of a band along the stores */
-    TINY_EXTENT = 6,       /* below this, gathering along another axis wastes fewer lanes */
     GPU_THREADS = 256,
     GPU_SQUARE_THREADS = 16,
     ACCURATE_TURNS = 1 << 14, /* of one running sum */
@@ -29,116 +27,6 @@ enum {
 
 bool is_typically_less(Stage *stage, Sym extent, int64_t limit) {
     return sym_is(arguments_prefer(stage, sym_less(stage->context, extent, sym_small(limit))), 1);
-}
-
-static void find_leaf(void *user, Sym leaf) {
-    Sym *wanted = user;
-    if (sym_same(*wanted, leaf)) *wanted = SYM_NONE;
-}
-
-Sym stride_along(Stage *stage, const Reach *reach, const Coordinate *coordinate) {
-    Sym stride, rest, wanted = coordinate->variable;
-    Sym position = tensor_unpack(stage, reach->tensor, reach->position, NULL);
-    sym_split(stage->context, position, wanted, &stride, &rest);
-    sym_visit_leaves(stage->context, rest, find_leaf, &wanted);
-    return sym_same(wanted, SYM_NONE) || sym_newest(stride) == COORDINATE_ID ? SYM_NONE : stride;
-}
-
-bool reach_is_contiguous(Stage *stage, const Reach *reach, const Coordinate *coordinate) {
-    Sym stride = stride_along(stage, reach, coordinate);
-    return sym_is(stride, 1) || sym_is(stride, -1);
-}
-
-bool is_row_lookup(Stage *stage, const Formula *formula, const Coordinate *along) {
-    if (formula->kind != FORMULA_LOAD || !formula->operands.count) return false;
-    for (size_t i = 0; i < formula->operands.count; i++) {
-        const Formula *index = formula->operands.items[i];
-        if (index->kind != FORMULA_LOAD || index->operands.count ||
-            !sym_is(stride_along(stage, &index->reach, along), 0))
-            return false;
-    }
-    return reach_is_contiguous(stage, &formula->reach, along);
-}
-
-/* Whether, in every tensor, one step along `outer` goes just past the end of `inner`. */
-static bool can_merge(const FusedKernel *kernel, const Coordinate *outer, const Coordinate *inner) {
-    Stage *stage = kernel->stage;
-    Context *context = stage->context;
-    Sym nests = sym_small(!outer->is_pinned && !inner->is_pinned);
-    for (size_t i = 0; i < kernel->reaches.count && !sym_is(nests, 0); i++) {
-        Sym far = stride_along(stage, &kernel->reaches.items[i], outer);
-        Sym near = stride_along(stage, &kernel->reaches.items[i], inner);
-        if (sym_same(far, SYM_NONE) || sym_same(near, SYM_NONE) ||
-            sym_is(far, 0) != sym_is(near, 0))
-            return false;
-        Sym span = sym_multiply(context, near, inner->extent);
-        nests =
-            sym_and(context, nests,
-                    sym_equal(context, extent_resolve(stage, far), extent_resolve(stage, span)));
-    }
-    return sym_is(arguments_decide(stage, nests), 1);
-}
-
-static void remove_axis(Nest *nest, const Coordinate *axis) {
-    size_t kept = 0;
-    for (size_t i = 0; i < nest->axes.count; i++)
-        if (nest->axes.items[i] != axis) nest->axes.items[kept++] = nest->axes.items[i];
-    nest->axes.count = kept;
-}
-
-/* The inner coordinate then runs on past its end, and the outer stays at 0. */
-static void merge_axes(const FusedKernel *kernel, Nest *nest) {
-    for (size_t i = nest->axes.count; i-- > 1;) {
-        Coordinate *outer = nest->axes.items[i - 1], *inner = nest->axes.items[i];
-        if (!can_merge(kernel, outer, inner)) continue;
-        inner->extent = extents_product(kernel->stage, (Sym[]){outer->extent, inner->extent}, 2);
-        outer->actual = number_of_sym(sym_small(0));
-        remove_axis(nest, outer);
-    }
-}
-
-static bool moves_along(const FusedKernel *kernel, const Reach *reach, const Coordinate *axis) {
-    return !sym_is(stride_along(kernel->stage, reach, axis), 0);
-}
-
-/* Whether it runs along this axis and along no other of the nest, as a bias or a row's scale. */
-static bool is_broadcast(const FusedKernel *kernel, const Reach *reach, const Nest *nest,
-                         const Coordinate *axis) {
-    for (size_t i = 0; i < nest->axes.count; i++)
-        if (nest->axes.items[i] != axis && moves_along(kernel, reach, nest->axes.items[i]))
-            return false;
-    return true;
-}
-
-static int votes_for(const FusedKernel *kernel, const Coordinate *axis) {
-    int votes = 0;
-    for (size_t i = 0; axis && i < kernel->reaches.count; i++) {
-        const Reach *reach = &kernel->reaches.items[i];
-        if (reach_is_contiguous(kernel->stage, reach, axis))
-            votes +=
-                is_broadcast(kernel, reach, &kernel->rows, axis) && !axis->is_inner ? 1 : FULL_VOTE;
-    }
-    return votes;
-}
-
-/* Whether lanes along `first` would gather from a tensor that runs along `second`. */
-static bool runs_across(const FusedKernel *kernel, const Coordinate *first,
-                        const Coordinate *second) {
-    for (size_t i = 0; second && i < kernel->reaches.count; i++) {
-        const Reach *reach = &kernel->reaches.items[i];
-        if (reach_is_contiguous(kernel->stage, reach, second) && moves_along(kernel, reach, first))
-            return true;
-    }
-    return false;
-}
-
-/* The one that most tensors are contiguous along; NULL if there are no axes. */
-static Coordinate *best_axis(const FusedKernel *kernel, const Nest *nest) {
-    Coordinate *best = NULL;
-    for (size_t i = 0; i < nest->axes.count; i++)
-        if (votes_for(kernel, nest->axes.items[i]) >= votes_for(kernel, best))
-            best = nest->axes.items[i];
-    return best;
 }
 
 /* So that the narrowest tensor moves a whole 128 bits a thread. */
@@ -206,16 +94,6 @@ static bool is_tiny(const FusedKernel *kernel, const Coordinate *axis) {
     return is_typically_less(kernel->stage, axis->extent, TINY_EXTENT);
 }
 
-static bool has_load_along(const FusedKernel *kernel, const Coordinate *axis) {
-    for (size_t i = 0; i < kernel->formulas.count; i++) {
-        const Formula *formula = kernel->formulas.items[i];
-        if (formula->kind == FORMULA_LOAD &&
-            reach_is_contiguous(kernel->stage, &formula->reach, axis))
-            return true;
-    }
-    return false;
-}
-
 /* Tensors that run different ways meet in tiles. A CPU writes memory in any order at about one
  * speed, but reads it best in long runs. In the caches it matters more that no two workers write to
  * one line, so there the blocks follow the stores. */
@@ -235,29 +113,6 @@ static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner)
     rows->runs[1] = kernel->streams ? CPU_BAND_WIDTH : CPU_PATCH_LENGTH;
     if (is_narrow && kernel->outgrows_caches && !kernel->streams) rows->runs[1] *= 2;
     if (has_load_along(kernel, inner)) rows->runs[0] = rows->runs[1] = CPU_SQUARE_RUN;
-}
-
-/* Elements that are a few apart, as a colour's are in an image, move in whole registers with gaps,
- * if lower knows how far apart they are. */
-static void fix_small_stride(Stage *stage, Reach *reach, const Coordinate *axis) {
-    Context *context = stage->context;
-    Sym stride = stride_along(stage, reach, axis);
-    if (sym_same(stride, SYM_NONE) || sym_is_constant(stride)) return;
-    Sym resolved = extent_resolve(stage, stride), guess = arguments_guess(stage, resolved);
-    Sym is_small = sym_within(context, resolved, sym_small(2), sym_small(TINY_EXTENT - 1));
-    if (sym_same(guess, SYM_NONE) || !sym_is(arguments_prefer(stage, is_small), 1) ||
-        !sym_is(arguments_decide(stage, sym_equal(context, resolved, guess)), 1))
-        return;
-    Sym change = sym_multiply(context, sym_subtract(context, guess, stride), axis->variable);
-    reach->position = sym_add(context, reach->position, change);
-}
-
-static void fix_small_strides(FusedKernel *kernel, const Coordinate *axis) {
-    for (size_t i = 0; i < kernel->formulas.count; i++)
-        if (kernel->formulas.items[i]->kind == FORMULA_LOAD)
-            fix_small_stride(kernel->stage, &kernel->formulas.items[i]->reach, axis);
-    for (size_t i = 0; i < kernel->stores.count; i++)
-        fix_small_stride(kernel->stage, &kernel->stores.items[i].reach, axis);
 }
 
 static void tile_one(FusedKernel *kernel, Coordinate *axis) {
@@ -446,8 +301,7 @@ static Sym nest_turns(Stage *stage, const Nest *nest) {
 
 void kernel_arrange(FusedKernel *kernel) {
     kernel->threads = 1;
-    merge_axes(kernel, &kernel->rows);
-    for (size_t i = 0; i < kernel->nests.count; i++) merge_axes(kernel, kernel->nests.items[i]);
+    simplify_axes(kernel);
     choose_streaming(kernel);
     if (kernel->sweeps.count)
         arrange_sweeps(kernel);

@@ -44,8 +44,9 @@ typedef struct Nest {
 typedef struct Reach {
     const Tensor *tensor;
     Sym position;
-    Sym inside;       /* what the loops' own extents do not already ensure */
-    const Sym *point; /* a coordinate for each of the tensor's modes */
+    Sym inside;                     /* what the loops' own extents do not already ensure */
+    const Sym *point;               /* a coordinate for each of the tensor's modes */
+    const Coordinate *nearly_along; /* with small gaps, if it is contiguous along none; or NULL */
 } Reach;
 
 typedef enum FormulaKind {
@@ -164,22 +165,38 @@ FusedKernel *kernel_build(Stage *stage, const Output *outputs, size_t count, Sym
 /* NULL for any other Sym. */
 Coordinate *coordinate_of(Sym leaf);
 
+/* ---- axes.c ---- */
+
+enum { TINY_EXTENT = 6 }; /* below this, gathering along another axis wastes fewer lanes */
+
+/* Merges the loops that memory allows, and makes constants of the strides of views with gaps. */
+void simplify_axes(FusedKernel *kernel);
+/* SYM_NONE unless the position moves by a fixed step. */
+Sym stride_along(Stage *stage, const Reach *reach, const Coordinate *coordinate);
+/* Whether the access runs along this coordinate in memory, or comes nearest to that. */
+bool reach_is_contiguous(Stage *stage, const Reach *reach, const Coordinate *coordinate);
+/* Whether it loads rows that run along this coordinate, each picked by indices read from memory. */
+bool is_row_lookup(Stage *stage, const Formula *formula, const Coordinate *along);
+void remove_axis(Nest *nest, const Coordinate *axis);
+bool moves_along(const FusedKernel *kernel, const Reach *reach, const Coordinate *axis);
+/* The more tensors run along it, the more; 0 for NULL. */
+int votes_for(const FusedKernel *kernel, const Coordinate *axis);
+/* Whether lanes along `first` would gather from a tensor that runs along `second`. */
+bool runs_across(const FusedKernel *kernel, const Coordinate *first, const Coordinate *second);
+/* The one that most tensors are contiguous along; NULL if there are no axes. */
+Coordinate *best_axis(const FusedKernel *kernel, const Nest *nest);
+bool has_load_along(const FusedKernel *kernel, const Coordinate *axis);
+void fix_small_strides(FusedKernel *kernel, const Coordinate *axis);
+
 /* ---- geometry.c ---- */
 
-/* Merges loops, and lays lanes and threads along them. */
+/* Lays lanes and threads along its loops, and chooses all else about its schedule. */
 void kernel_arrange(FusedKernel *kernel);
 /* How many turns the loops that have no lanes make. */
 Sym nest_count(Stage *stage, const Nest *nest);
 /* Into how many parts this sweep had better be cut, to share it out or to keep a sum accurate;
  * SYM_NONE if it is best whole. */
 Sym sweep_parts(FusedKernel *kernel, const Sweep *sweep);
-/* SYM_NONE unless the position moves by a fixed step. */
-Sym stride_along(Stage *stage, const Reach *reach, const Coordinate *coordinate);
-/* Whether the access runs along this coordinate in memory. */
-bool reach_is_contiguous(Stage *stage, const Reach *reach, const Coordinate *coordinate);
-
-/* Whether it loads rows that run along this coordinate, each picked by indices read from memory. */
-bool is_row_lookup(Stage *stage, const Formula *formula, const Coordinate *along);
 
 /* For the shape of a tile, which only speed depends on. */
 bool is_typically_less(Stage *stage, Sym extent, int64_t limit);

@@ -171,6 +171,19 @@ def test_a_chain_of_normalisations_grows_in_proportion(step):
     assert "i]" in step or sizes[1] < 4 * sizes[0]
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize(
+    "expression",
+    ["x.T + 1", "x.max(axis=1) + i", "x - x.mean(axis=0)", "x / x.sum(axis=1)[:, None]"],
+)
+def test_a_view_with_small_gaps_is_not_gathered(expression):
+    f, whole = fused(expression, "x, i"), np.random.default_rng(0).random((70, 903), np.float32)
+    for x in (whole[:, ::2], whole[:, 1::3], whole[:, ::-2], whole[:, ::7]):
+        assert_agrees(f(x, np.arange(70)), reference(expression, x=x, i=np.arange(70)))
+    lowered = f.compile(whole[:, ::2], np.arange(70), target="cpu:avx512").emit("lowered")
+    assert "gather" not in lowered
+
+
 def test_a_long_sum_stays_accurate():
     x = np.broadcast_to(np.float32(0.1), (16, 20_000_000))
     np.testing.assert_allclose(fused("x.sum(axis=1)", "x")(x), 2e6, rtol=1e-4)
