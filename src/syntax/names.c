@@ -106,7 +106,11 @@ typedef struct Search {
 
 /* Empty, and at the end of the source, if there are not so many lines. */
 static Span line_span(const Source *source, uint32_t line) {
-    const char *start = source->text;
+    size_t stride = 0;
+    while (stride < source->length / SOURCE_STRIDE && source->newlines[stride + 1] + 1 < line)
+        stride++;
+    const char *start = source->text + stride * SOURCE_STRIDE;
+    line -= source->newlines[stride];
     for (; line > 1 && *start; line--) {
         start += strcspn(start, "\n");
         start += *start == '\n';
