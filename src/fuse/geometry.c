@@ -19,6 +19,7 @@ enum {
     CPU_SQUARE_RUN = 128,
     CPU_BAND_LENGTH = 1024,
     CPU_BAND_WIDTH = 32,
+    CPU_PATCHED_BYTES = 16 << 20,
     CPU_PATCH_LENGTH = 64, /* of a band along the stores */
     GPU_THREADS = 256,
     GPU_SQUARE_THREADS = 16,
@@ -94,9 +95,15 @@ static bool is_tiny(const FusedKernel *kernel, const Coordinate *axis) {
     return is_typically_less(kernel->stage, axis->extent, TINY_EXTENT);
 }
 
-/* Tensors that run different ways meet in tiles. A CPU writes memory in any order at about one
- * speed, but reads it best in long runs. In the caches it matters more that no two workers write to
- * one line, so there the blocks follow the stores. */
+/* A CPU writes memory in any order at about one speed, but reads it best in long runs. While much
+ * of a result stays in the caches, it matters more that no two workers write to one line. */
+static bool reads_in_bands(const FusedKernel *kernel, const Coordinate *written) {
+    if (!kernel->outgrows_caches || kernel->streams) return kernel->streams;
+    return is_typically_less(kernel->stage, written->extent, CPU_PATCH_LENGTH) ||
+           has_more_bytes(kernel->stage, kernel->stores.items[0].reach.tensor, CPU_PATCHED_BYTES);
+}
+
+/* Tensors that run different ways meet in tiles. */
 static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner) {
     Nest *rows = &kernel->rows;
     if (target_is_gpu(kernel->stage->target)) {
@@ -109,9 +116,10 @@ static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner)
     bool is_narrow = DTYPES[kernel->stores.items[0].reach.tensor->dtype].bits < 32;
     add_tiled(rows, outer, CPU_SQUARE, 1);
     add_tiled(rows, inner, is_narrow ? 2 * CPU_SQUARE : CPU_SQUARE, 1);
-    rows->runs[0] = kernel->outgrows_caches ? CPU_BAND_LENGTH : CPU_BAND_WIDTH;
+    bool is_banded = reads_in_bands(kernel, inner);
+    rows->runs[0] = is_banded ? CPU_BAND_LENGTH : CPU_BAND_WIDTH;
     rows->runs[1] = kernel->streams ? CPU_BAND_WIDTH : CPU_PATCH_LENGTH;
-    if (is_narrow && kernel->outgrows_caches && !kernel->streams) rows->runs[1] *= 2;
+    if (is_narrow && is_banded && !kernel->streams) rows->runs[1] *= 2;
     if (has_load_along(kernel, inner)) rows->runs[0] = rows->runs[1] = CPU_SQUARE_RUN;
 }
 

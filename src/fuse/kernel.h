@@ -215,6 +215,7 @@ void align_streams(FusedKernel *kernel);
  * make them start inside lines. */
 void stream_only_whole_lines(FusedKernel *kernel, const Reach *store, const Nest *nest,
                              const Coordinate *along);
+bool has_more_bytes(Stage *stage, const Tensor *tensor, int64_t bytes);
 /* Of the tensor, in a cache line. */
 Sym line_elements(const Reach *reach);
 

@@ -170,7 +170,11 @@ static void look_along_streams(FusedKernel *kernel) {
 /* Results that cannot pass the caches by must be fetched too. */
 static void look_along_band(FusedKernel *kernel) {
     const Nest *rows = &kernel->rows;
-    kernel->lookahead = look_along(kernel, rows, rows->tiled[0], TILES_AHEAD * rows->lanes[0]);
+    bool follows_stores = rows->runs[0] < rows->runs[1];
+    kernel->lookahead =
+        follows_stores ? look_along(kernel, rows, rows->tiled[1], rows->runs[1])
+                       : look_along(kernel, rows, rows->tiled[0], TILES_AHEAD * rows->lanes[0]);
+
     if (!kernel->streams)
         add_stores(kernel, &kernel->lookahead, kernel->stores.items, kernel->stores.count,
                    rows->tiled[1]);

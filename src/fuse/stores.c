@@ -7,14 +7,16 @@ enum {
     CPU_SKEWED_ROW = 512, /* in a shorter one, too few tiles are whole */
 };
 
-static bool outgrows_caches(const FusedKernel *kernel, const Store *store) {
-    Stage *stage = kernel->stage;
+bool has_more_bytes(Stage *stage, const Tensor *tensor, int64_t bytes) {
     Algebra algebra = stage_algebra(stage);
-    const Tensor *tensor = store->reach.tensor;
     Sym size = extent_resolve(stage, layout_size(&algebra, tensor->layout));
-    Sym is_large = sym_less(stage->context,
-                            sym_small(TARGET_STREAMING_BYTES / dtype_bytes(tensor->dtype)), size);
-    return !target_is_gpu(stage->target) && sym_is(arguments_decide(stage, is_large), 1);
+    Sym is_more = sym_less(stage->context, sym_small(bytes / dtype_bytes(tensor->dtype)), size);
+    return sym_is(arguments_decide(stage, is_more), 1);
+}
+
+static bool outgrows_caches(const FusedKernel *kernel, const Store *store) {
+    return !target_is_gpu(kernel->stage->target) &&
+           has_more_bytes(kernel->stage, store->reach.tensor, TARGET_STREAMING_BYTES);
 }
 
 Sym line_elements(const Reach *reach) {
