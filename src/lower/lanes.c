@@ -87,9 +87,29 @@ static void merge_in_place(Assembly *assembly, IrValue *a, IrValue *b) {
             assembly->lanes[i] = (Lane){merged, i};
 }
 
+/* Sources that are narrower than the result would take a network of as many shuffles, each doing
+ * less. Joining each to the one half-way along leaves a transpose's lanes in their final halves. */
+static void join_sources(Assembly *assembly) {
+    uint32_t half = assembly->source_count / 2, size = assembly->sources[0]->type.lanes;
+    uint32_t picks[PIECE_LANE_LIMIT];
+    for (uint32_t i = 0; i < 2 * size; i++) picks[i] = i;
+    for (uint32_t i = 0; i < half; i++) {
+        IrValue *a = assembly->sources[i], *b = assembly->sources[half + i];
+        IrValue *joined = shuffle(assembly->builder, a, b, picks, 2 * size);
+        for (Lane *lane = assembly->lanes; lane < assembly->lanes + assembly->count; lane++)
+            if (lane->value == a || lane->value == b)
+                *lane = (Lane){joined, lane->index + (lane->value == a ? 0 : size)};
+    }
+}
+
 /* Halves the number of sources, or else gives them all the size of the result. */
 static void merge_pairs(Assembly *assembly) {
     uint32_t value = 0, bit = assembly->source_count > 2 ? common_index_bit(assembly, &value) : 0;
+    if (bit && assembly->source_count % 2 == 0 &&
+        2 * assembly->sources[0]->type.lanes <= assembly->count) {
+        join_sources(assembly);
+        return;
+    }
     for (uint32_t i = 0; i + 1 < assembly->source_count; i += 2) {
         IrValue *a = assembly->sources[i], *b = assembly->sources[i + 1];
         if (bit) {
