@@ -159,8 +159,8 @@ typedef struct Masking {
 typedef LIST(Sym) Syms;
 
 Masking masking_of(Lowering *lowering, Sym mask);
-/* A scalar: the parts of the mask that are the same in all of these lanes, as a row's is. */
-IrValue *uniform_part_of(Lowering *lowering, Sym mask, Selection *selection);
+/* The parts of a mask that are the same in all of the selection's lanes; or else the others. */
+IrValue *part_of_mask(Lowering *lowering, Sym mask, Selection *selection, bool is_uniform);
 /* What decides, before the loop starts, that accesses in it are whole. */
 Syms invariant_wholeness(Lowering *lowering, const IrInstruction *loop);
 /* For the rest of the current place: that all of the conditions hold, or that some do not. */

@@ -109,15 +109,16 @@ Masking masking_of(Lowering *lowering, Sym mask) {
     return masking;
 }
 
-IrValue *uniform_part_of(Lowering *lowering, Sym mask, Selection *selection) {
+IrValue *part_of_mask(Lowering *lowering, Sym mask, Selection *selection, bool is_uniform) {
     Syms parts = {0};
     split_conjunction(lowering, mask, &parts);
-    IrValue *uniform = build_integer(lowering->builder, IR_I1, 1);
+    IrValue *all = build_integer(lowering->builder, IR_I1, 1);
     for (size_t i = 0; i < parts.count; i++) {
         IrValue *part = lower_condition(lowering, parts.items[i], selection);
-        if (part->type.lanes == 1) uniform = build_binary(lowering->builder, IR_AND, uniform, part);
+        if ((part->type.lanes == 1) == is_uniform)
+            all = build_binary(lowering->builder, IR_AND, all, part);
     }
-    return uniform;
+    return all;
 }
 
 /* ---- Versions of loops ---- */

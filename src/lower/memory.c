@@ -86,24 +86,51 @@ static IrValue *transfer_run(Lowering *lowering, const Access *access, size_t in
     return stores ? data : build_result(builder, instruction, data->type);
 }
 
-/* A row past a tensor's end may be on a page that is not mapped, where even an access that is
- * masked off whole costs hundreds of cycles. So it is aimed at the tensor's start. */
-static IrValue *address_if_active(Lowering *lowering, const Access *access, const Run *run,
-                                  IrValue *address, Sym mask) {
-    if (access->runs.scattered || run->selection->size == 1) return address;
-    return build_select(lowering->builder, uniform_part_of(lowering, mask, run->selection), address,
-                        access->pointer);
+/* Gives the same place for the same key. */
+static IrValue *scratch_for(Lowering *lowering, const void *key, uint64_t bytes) {
+    Builder *builder = lowering->builder;
+    Kernel *kernel = lowering->kernel;
+    IrValue *start = map_get(&kernel->scratch, (uintptr_t)key);
+    if (!start) {
+        start = build_integer(builder, IR_I64, kernel->scratch_bytes);
+        map_set(lowering->context, &kernel->scratch, (uintptr_t)key, start);
+        kernel->scratch_bytes +=
+            (bytes + KERNEL_SCRATCH_ALIGNMENT - 1) & -(uint64_t)KERNEL_SCRATCH_ALIGNMENT;
+    }
+    IrValue *all = build_pure(builder, (Recipe){IR_SCRATCH, {IR_POINTER, 1}});
+    return build_address(builder, all, start, MUNTIN_U8);
 }
 
+/* Where there are many rows, a place for those that are masked off whole, which holds the fill.
+ * They then need no mask of their own. Else NULL. */
+static IrValue *spare_row(Lowering *lowering, const Access *access, Sym mask) {
+    IrValue *fill = access->data.items[0];
+    bool is_wanted = sym_lanes(mask) > 1 && !access->runs.scattered && fill->type.lanes > 1 &&
+                     has_many_rows(lowering->context, &access->runs);
+    for (size_t i = 1; is_wanted && !is_store(access) && i < access->data.count; i++)
+        is_wanted = access->data.items[i] == fill;
+    if (!is_wanted) return NULL;
+    IrValue *row = scratch_for(lowering, lowering->kernel, PIECE_LANE_LIMIT * sizeof(int64_t));
+    if (!is_store(access)) build_effect(lowering->builder, IR_WRITE, (IrValue *[]){row, fill}, 2);
+    return row;
+}
+
+/* A row past a tensor's end may be on a page that is not mapped, where even an access that is
+ * masked off whole costs hundreds of cycles. So it is aimed elsewhere. */
 static IrValues transfer(Lowering *lowering, const Access *access, Sym mask) {
+    Builder *builder = lowering->builder;
     IrValues values = {0}, addresses = addresses_of(lowering, access);
+    IrValue *spare = spare_row(lowering, access, mask);
     for (size_t i = 0; i < access->runs.list.count; i++) {
         Selection *selection = access->runs.list.items[i].selection;
-        IrValue *active = lower_condition(lowering, mask, selection);
-        active =
-            build_binary(lowering->builder, IR_AND, active, selection_mask(lowering, selection));
-        IrValue *address = address_if_active(lowering, access, &access->runs.list.items[i],
-                                             addresses.items[i], mask);
+        IrValue *address = addresses.items[i];
+        if (!access->runs.scattered && selection->size > 1)
+            address = build_select(builder, part_of_mask(lowering, mask, selection, true), address,
+                                   spare ? spare : access->pointer);
+        IrValue *active = spare && selection->size > 1
+                              ? part_of_mask(lowering, mask, selection, false)
+                              : lower_condition(lowering, mask, selection);
+        active = build_binary(builder, IR_AND, active, selection_mask(lowering, selection));
         IrValue *value = transfer_run(lowering, access, i, address, active);
         if (!is_store(access)) APPEND(lowering->context, values, value);
     }
@@ -373,16 +400,6 @@ void lower_prefetch(Lowering *lowering, const IrInstruction *instruction) {
 
 /* Copies of a loop's body share one. */
 void lower_scratch(Lowering *lowering, const IrInstruction *instruction) {
-    Builder *builder = lowering->builder;
-    Kernel *kernel = lowering->kernel;
-    IrValue *start = map_get(&kernel->scratch, (uintptr_t)instruction);
-    if (!start) {
-        start = build_integer(builder, IR_I64, kernel->scratch_bytes);
-        map_set(lowering->context, &kernel->scratch, (uintptr_t)instruction, start);
-        kernel->scratch_bytes += (instruction->bytes + KERNEL_SCRATCH_ALIGNMENT - 1) &
-                                 -(uint64_t)KERNEL_SCRATCH_ALIGNMENT;
-    }
-    IrValue *all = build_pure(builder, (Recipe){IR_SCRATCH, {IR_POINTER, 1}});
     bind_lanes(new_binding(lowering, instruction->results.items[0], false), lowering->first_lane,
-               build_address(builder, all, start, MUNTIN_U8));
+               scratch_for(lowering, instruction, instruction->bytes));
 }

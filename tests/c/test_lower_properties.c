@@ -152,6 +152,8 @@ static void run(Trial *trial) {
             slots[i - 1].pointer = trial->buffers[value->id - 1];
     }
     trial->state.fault = record_fault;
+    trial->state.scratch =
+        NEW_ARRAY(trial->context, char, trial->low->kernels.items[0].scratch_bytes);
     trial->faulted = trial->function(slots, 0, 1, &trial->state);
 }
 

@@ -655,3 +655,24 @@ def test_neighbouring_accesses_share_a_branch_and_its_masks(run):
     assert total.tolist() == [start[i : i + 64].sum() for i in (0, 64, 128)]
     lowered = NEIGHBOURS.compile(x, y, total, target="cpu:avx512").emit("lowered")
     assert lowered.count("_masked") == 4 * len(re.findall(r": i1x16 = ", lowered)) > 0
+
+
+@pytest.mark.parametrize("name", ["f32", "bf16", "i8"])
+def test_the_rows_that_a_tall_tile_lacks_read_their_fill_and_write_nothing(run, name):
+    module = mt.module("""
+        @mt.kernel
+        def kernel(x, filled, cut):
+            tile = mt.local_tile(x, (16, 16), (0, 0)).load(fill=7)
+            mt.local_tile(cut, (16, 16), (0, 0)).store(tile)
+            filled[:16, :16].store(mt.local_tile(cut, (16, 16), (0, 0)).load(fill=9))
+
+        @mt.jit
+        def launch(x, filled, cut):
+            kernel(x, filled, cut).launch(grid=1)
+    """)
+    x = np.arange(55).reshape(5, 11).astype(DTYPES[name])
+    filled, around = np.zeros((16, 16), x.dtype), np.ones((16, 16), x.dtype)
+    run(module.launch, x, filled, around[:9, :13])
+    inside = np.pad(x, ((0, 4), (0, 2)), constant_values=7)
+    assert filled.tolist() == np.pad(inside, ((0, 7), (0, 3)), constant_values=9).tolist()
+    assert around.tolist() == np.pad(inside, ((0, 7), (0, 3)), constant_values=1).tolist()
