@@ -112,11 +112,16 @@ static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner)
         kernel->threads = GPU_SQUARE_THREADS * GPU_SQUARE_THREADS;
         return;
     }
-    stream_only_whole_lines(kernel, &kernel->stores.items[0].reach, rows, inner);
-    bool is_narrow = DTYPES[kernel->stores.items[0].reach.tensor->dtype].bits < 32;
-    add_tiled(rows, outer, CPU_SQUARE, 1);
-    add_tiled(rows, inner, is_narrow ? 2 * CPU_SQUARE : CPU_SQUARE, 1);
-    bool is_banded = reads_in_bands(kernel, inner);
+    const Reach *store = &kernel->stores.items[0].reach;
+    const Coordinate *written = reach_is_contiguous(kernel->stage, store, outer) ? outer : inner;
+    stream_only_whole_lines(kernel, store, rows, written);
+    bool is_narrow = DTYPES[store->tensor->dtype].bits < 32;
+    /* Narrow elements take twice the lanes along the inner axis, or wherever whole lines must
+     * stream. */
+    const Coordinate *doubled = !is_narrow ? NULL : kernel->streams ? written : inner;
+    add_tiled(rows, outer, doubled == outer ? 2 * CPU_SQUARE : CPU_SQUARE, 1);
+    add_tiled(rows, inner, doubled == inner ? 2 * CPU_SQUARE : CPU_SQUARE, 1);
+    bool is_banded = reads_in_bands(kernel, written);
     rows->runs[0] = is_banded ? CPU_BAND_LENGTH : CPU_BAND_WIDTH;
     rows->runs[1] = kernel->streams ? CPU_BAND_WIDTH : CPU_PATCH_LENGTH;
     if (is_narrow && is_banded && !kernel->streams) rows->runs[1] *= 2;

@@ -7,6 +7,7 @@ enum {
     LONGEST_ROW = 128 << 10, /* a longer one would leave the cache before its turn */
     SPARE_COST = 12,
     TILES_AHEAD = 2,
+    PATCH_DISTANCE = 64,
     FOLDED_DISTANCE = 2048,
     LONE_DISTANCE = 8192,
     LONG_ROW_DISTANCE = 4096,
@@ -15,27 +16,27 @@ enum {
     LOOKUPS_AHEAD = 24,
 };
 
-/* For the loads that move with the coordinate, and run along the nest's lanes; if `among` is not
- * NULL, for those in it. */
-static Lookahead look_among(FusedKernel *kernel, const Map *among, const Nest *nest,
-                            Coordinate *along, int32_t distance) {
-    Lookahead lookahead = {along, distance};
+/* Those that move with its coordinate, and run along `lanes`; if `among` is not NULL, those in it.
+ */
+static void add_loads(FusedKernel *kernel, Lookahead *lookahead, const Map *among,
+                      const Coordinate *lanes) {
     for (size_t i = 0; i < kernel->formulas.count; i++) {
         const Formula *load = kernel->formulas.items[i];
         if (load->kind != FORMULA_LOAD || load->operands.count ||
             (among && !map_get(among, (uintptr_t)load)))
             continue;
-        Sym stride = stride_along(kernel->stage, &load->reach, along);
+        Sym stride = stride_along(kernel->stage, &load->reach, lookahead->along);
         if (!sym_same(stride, SYM_NONE) && !sym_is(stride, 0) &&
-            reach_is_contiguous(kernel->stage, &load->reach, nest->tiled[0]))
-            APPEND(kernel->stage->context, lookahead.reaches, &load->reach);
+            reach_is_contiguous(kernel->stage, &load->reach, lanes))
+            APPEND(kernel->stage->context, lookahead->reaches, &load->reach);
     }
-    return lookahead;
 }
 
 static Lookahead look_along(FusedKernel *kernel, const Nest *nest, Coordinate *along,
                             int32_t distance) {
-    return look_among(kernel, NULL, nest, along, distance);
+    Lookahead lookahead = {along, distance};
+    add_loads(kernel, &lookahead, NULL, nest->tiled[0]);
+    return lookahead;
 }
 
 /* What an earlier sweep has kept is only read. */
@@ -58,6 +59,15 @@ static int64_t cost_of_sweep(FusedKernel *kernel, const Sweep *sweep, Map *seen)
     for (size_t i = 0; i < sweep->stores.count; i++)
         cost += cost_in(kernel, sweep, sweep->stores.items[i].formula, seen);
     return cost;
+}
+
+/* For what the sweep itself loads. */
+static void look_along_sweep(FusedKernel *kernel, Sweep *sweep, Lookahead lookahead,
+                             const Coordinate *lanes) {
+    Map read = {0};
+    cost_of_sweep(kernel, sweep, &read);
+    sweep->lookahead = lookahead;
+    add_loads(kernel, &sweep->lookahead, &read, lanes);
 }
 
 /* NULL where the results stay in the caches and no sweep has time to spare. */
@@ -98,12 +108,9 @@ static void look_to_stores(FusedKernel *kernel, Sweep *middle, Sweep *last, Look
 
 /* The next row is too far off, so each sweep looks further along its own. */
 static void look_along_long_row(FusedKernel *kernel, const Nest *nest) {
-    for (size_t i = 0; i < kernel->sweeps.count; i++) {
-        Sweep *sweep = kernel->sweeps.items[i];
-        Map read = {0};
-        cost_of_sweep(kernel, sweep, &read);
-        sweep->lookahead = look_among(kernel, &read, nest, nest->tiled[0], LONG_ROW_DISTANCE);
-    }
+    for (size_t i = 0; i < kernel->sweeps.count; i++)
+        look_along_sweep(kernel, kernel->sweeps.items[i],
+                         (Lookahead){nest->tiled[0], LONG_ROW_DISTANCE}, nest->tiled[0]);
 }
 
 static void look_to_next_row(FusedKernel *kernel, const Nest *nest) {
@@ -141,10 +148,9 @@ static void look_down_strips(FusedKernel *kernel) {
         Coordinate *down = innermost(sweep->nest);
         if (!down) continue;
         sweep->is_backward = i % 2;
-        Map read = {0};
-        cost_of_sweep(kernel, sweep, &read);
-        sweep->lookahead = look_among(kernel, &read, &kernel->rows, down,
-                                      sweep->is_backward ? -distance : distance);
+        look_along_sweep(kernel, sweep,
+                         (Lookahead){down, sweep->is_backward ? -distance : distance},
+                         kernel->rows.tiled[0]);
         if (kernel->outgrows_caches && !kernel->streams && sweep == last_sweep(kernel))
             add_stores(kernel, &sweep->lookahead, sweep->stores.items, sweep->stores.count,
                        kernel->rows.tiled[0]);
@@ -167,17 +173,20 @@ static void look_along_streams(FusedKernel *kernel) {
     if (is_folded || own.reaches.count == 1) kernel->lookahead = own;
 }
 
-/* Results that cannot pass the caches by must be fetched too. */
-static void look_along_band(FusedKernel *kernel) {
+/* Along a band, or else along the tiles' rows. Results that cannot pass the caches by must be
+ * fetched too. */
+static void look_across_tiles(FusedKernel *kernel) {
     const Nest *rows = &kernel->rows;
-    bool follows_stores = rows->runs[0] < rows->runs[1];
-    kernel->lookahead =
-        follows_stores ? look_along(kernel, rows, rows->tiled[1], rows->runs[1])
-                       : look_along(kernel, rows, rows->tiled[0], TILES_AHEAD * rows->lanes[0]);
-
-    if (!kernel->streams)
-        add_stores(kernel, &kernel->lookahead, kernel->stores.items, kernel->stores.count,
-                   rows->tiled[1]);
+    Lookahead *lookahead = &kernel->lookahead;
+    *lookahead = rows->runs[0] > rows->runs[1]
+                     ? (Lookahead){rows->tiled[0], TILES_AHEAD * rows->lanes[0]}
+                     : (Lookahead){rows->tiled[1], PATCH_DISTANCE};
+    for (size_t i = 0; i < COUNT_OF(rows->tiled); i++) {
+        add_loads(kernel, lookahead, NULL, rows->tiled[i]);
+        if (!kernel->streams)
+            add_stores(kernel, lookahead, kernel->stores.items, kernel->stores.count,
+                       rows->tiled[i]);
+    }
 }
 
 static void look_up_ahead(FusedKernel *kernel) {
@@ -195,7 +204,7 @@ void choose_lookaheads(FusedKernel *kernel) {
     else if (runs_down_strips(kernel))
         look_down_strips(kernel);
     else if (rows->tiled_count == 2 && kernel->outgrows_caches)
-        look_along_band(kernel);
+        look_across_tiles(kernel);
     else if (kernel->looks_up)
         look_up_ahead(kernel);
     else if (rows->tiled_count && kernel->streams)
