@@ -81,25 +81,32 @@ static void look_ahead(Place *place, const Lookahead *lookahead) {
     }
 }
 
+/* How far the store's row starts into a cache line, if its tensor starts on one. */
+static Sym skew_of(Place *row, const Store *store, const Nest *nest) {
+    Stage *stage = row->kernel->stage;
+    const Reach *reach = &store->reach;
+    Sym start =
+        sym_subtract(stage->context, tensor_unpack(stage, reach->tensor, reach->position, NULL),
+                     nest->tiled[0]->variable);
+    return sym_modulo(stage->context, fill_in(&(Filling){row}, start), line_elements(reach));
+}
+
+static void skew_row(Place *row) {
+    const FusedKernel *kernel = row->kernel;
+    Sym *actual = &kernel->rows.tiled[0]->actual.sym;
+    *actual = sym_subtract(kernel->stage->context, *actual,
+                           skew_of(row, kernel->stores.items, &kernel->rows));
+}
+
 static const Value *begin_row(Stage *stage, Arguments arguments) {
     Place *row = NEW(stage->context, Place);
     *row =
         (Place){.kernel = arguments.at[0]->handle, .stashes = value_items(stage, arguments.at[1])};
     if (row->kernel->part) row->kernel->part->actual = coordinate_value(arguments.at[2]);
     enter_nest(row, &row->kernel->rows, arguments.at[3], arguments.at[4]->items);
+    if (row->kernel->is_skewed) skew_row(row);
     look_ahead(row, &row->kernel->lookahead);
     return value_handle(stage, row);
-}
-
-/* How far the row of the first store starts into a cache line, if its tensor starts on one. */
-static Sym skew_of(Place *row, const Sweep *sweep) {
-    Stage *stage = row->kernel->stage;
-    if (!sweep->is_skewed) return sym_small(0);
-    const Reach *reach = &sweep->stores.items[0].reach;
-    Sym start =
-        sym_subtract(stage->context, tensor_unpack(stage, reach->tensor, reach->position, NULL),
-                     sweep->nest->tiled[0]->variable);
-    return sym_modulo(stage->context, fill_in(&(Filling){row}, start), line_elements(reach));
 }
 
 /* Gives the shape of a turn's tile, and how far before its row the sweep starts. */
@@ -112,8 +119,9 @@ static const Value *begin_sweep(Stage *stage, Arguments arguments) {
     for (size_t i = 0; i < sweep->stores.count; i++)
         hoist(row, sweep->stores.items[i].formula, &seen);
     Shape lanes = {sweep->nest->tiled_count, {sweep->nest->lanes[0]}};
+    Sym skew = sweep->is_skewed ? skew_of(row, sweep->stores.items, sweep->nest) : sym_small(0);
     const Value *results[] = {value_shape(stage, shape_broadcast(stage, row->tile, lanes)),
-                              value_sym(stage, skew_of(row, sweep))};
+                              value_sym(stage, skew)};
     return value_tuple(stage, results, COUNT_OF(results));
 }
 
@@ -241,11 +249,13 @@ static const Value *describe_shuffle(Stage *stage, const Nest *nest) {
     return value_number(stage, shuffle);
 }
 
-static const Value *describe_loops(Stage *stage, const Nest *nest) {
+/* Tiles go on for `slack` elements past the end. */
+static const Value *describe_loops(Stage *stage, const Nest *nest, Sym slack) {
     const Value *tiled[2];
     for (int32_t i = 0; i < nest->tiled_count; i++) {
         tiled[i] =
-            MAKE(stage, "Tiled", value_sym(stage, nest->tiled[i]->extent),
+            MAKE(stage, "Tiled",
+                 value_sym(stage, sym_add(stage->context, nest->tiled[i]->extent, slack)),
                  value_integer(stage, nest->lanes[i]), value_integer(stage, nest->threads[i]),
                  value_integer(stage, nest->runs[i]), describe_shuffle(stage, nest));
     }
@@ -269,7 +279,7 @@ static const Value *describe_sweep(Stage *stage, Sweep *sweep) {
                     value_dtype(stage, array->type.dtype)));
     }
     const Value *handle = value_handle(stage, sweep);
-    return MAKE(stage, "Sweep", describe_loops(stage, sweep->nest),
+    return MAKE(stage, "Sweep", describe_loops(stage, sweep->nest, sym_small(0)),
                 value_tuple(stage, reductions.items, reductions.count),
                 value_bool(stage, sweep->is_backward),
                 builtin_find(stage, CALLBACKS, handle, "begin_sweep"),
@@ -284,8 +294,9 @@ void kernel_launch(FusedKernel *kernel) {
         APPEND(stage->context, sweeps, describe_sweep(stage, kernel->sweeps.items[i]));
     for (size_t i = 0; i < kernel->stashes.count && kernel->stash_length; i++)
         APPEND(stage->context, stashes, value_dtype(stage, kernel->stashes.items[i].dtype));
+    Sym slack = kernel->is_skewed ? line_elements(&kernel->stores.items[0].reach) : sym_small(0);
     const Value *plan = MAKE(
-        stage, "Plan", describe_loops(stage, &kernel->rows),
+        stage, "Plan", describe_loops(stage, &kernel->rows, slack),
         value_tuple(stage, sweeps.items, sweeps.count),
         value_sym(stage, kernel->part ? kernel->part->extent : sym_small(1)),
         value_integer(stage, kernel->threads), value_tuple(stage, stashes.items, stashes.count),

@@ -141,6 +141,7 @@ typedef struct FusedKernel {
     uint32_t found_axes;
 
     int32_t threads;
+    bool is_skewed;                /* a pointwise one's rows, as a sweep may be */
     bool outgrows_caches, streams; /* of its result; and whether that then passes them by */
     bool looks_up;       /* it is pointwise, and each of its rows loads short ones by index */
     Lookahead lookahead; /* of a row */

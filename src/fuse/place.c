@@ -43,7 +43,7 @@ static Sym real_in(const Filling *filling, const Nest *nest) {
         if (shape_lanes(both) > shape_lanes(filling->shape)) continue;
         Sym actual = spread(filling, axis->actual).sym;
         real = sym_and(context, real, sym_less(context, actual, axis->extent));
-        if (sweep && sweep->nest == nest && sweep->is_skewed)
+        if (sweep ? sweep->nest == nest && sweep->is_skewed : filling->place->kernel->is_skewed)
             real = sym_and(context, real, sym_less_equal(context, sym_small(0), actual));
     }
     return real;

@@ -53,28 +53,37 @@ static void put_off_stores(FusedKernel *kernel, Sweep *last) {
     }
 }
 
-/* Only whole cache lines can pass the caches by. A strip down rows that start inside lines writes
- * none. A sweep along a row that reduces nothing may start anywhere
- * without changing a result, so it takes the earlier sweeps' stores too. */
-void align_streams(FusedKernel *kernel) {
-    Sweep *last = last_sweep(kernel);
-    if (kernel->looks_up)
-        stream_only_whole_lines(kernel, &kernel->stores.items[0].reach, &kernel->rows, NULL);
-    if (!last || !kernel->streams) return;
+/* Whether the store's rows are long, run along the nest's lanes, and start inside cache lines. */
+static bool is_worth_skewing(FusedKernel *kernel, const Reach *store, const Nest *nest) {
+    return nest->tiled_count == 1 &&
+           sym_is(stride_along(kernel->stage, store, nest->tiled[0]), 1) &&
+           !is_typically_less(kernel->stage, nest->tiled[0]->extent, CPU_SKEWED_ROW) &&
+           !steps_by_lines(kernel->stage, store, &kernel->rows, NULL);
+}
+
+/* A strip down rows that start inside lines writes no whole one. A sweep along a row that reduces
+ * nothing may start anywhere without changing a result, so it takes the earlier sweeps' stores too.
+ */
+static void align_last_sweep(FusedKernel *kernel, Sweep *last) {
     const Nest *nest = last->nest;
-    const Reach *reach = &last->stores.items[0].reach;
-    if (runs_down_strips(kernel)) {
-        stream_only_whole_lines(kernel, reach, nest, NULL);
-        return;
-    }
-    if (last->reductions.count || nest->axes.count || !nest->tiled_count ||
-        kernel->rows.tiled_count || (nest->shuffle.word && kernel->stash_length) ||
-        !sym_is(stride_along(kernel->stage, reach, nest->tiled[0]), 1) ||
-        is_typically_less(kernel->stage, nest->tiled[0]->extent, CPU_SKEWED_ROW) ||
-        steps_by_lines(kernel->stage, reach, &kernel->rows, NULL))
+    const Reach *store = &last->stores.items[0].reach;
+    if (runs_down_strips(kernel)) stream_only_whole_lines(kernel, store, nest, NULL);
+    if (last->reductions.count || nest->axes.count || kernel->rows.tiled_count ||
+        (nest->shuffle.word && kernel->stash_length) || !is_worth_skewing(kernel, store, nest))
         return;
     last->is_skewed = true;
     if (!kernel->stash_length) put_off_stores(kernel, last);
+}
+
+/* Only whole cache lines can pass the caches by. */
+void align_streams(FusedKernel *kernel) {
+    if (!kernel->streams) return;
+    if (last_sweep(kernel))
+        align_last_sweep(kernel, last_sweep(kernel));
+    else if (kernel->looks_up)
+        stream_only_whole_lines(kernel, &kernel->stores.items[0].reach, &kernel->rows, NULL);
+    else
+        kernel->is_skewed = is_worth_skewing(kernel, &kernel->stores.items[0].reach, &kernel->rows);
 }
 
 void choose_streaming(FusedKernel *kernel) {

@@ -208,6 +208,9 @@ def test_outputs_that_pass_the_caches_by(columns):
         "mt.exp(x - x.max(axis=0)) / mt.exp(x - x.max(axis=0)).sum(axis=0)",
         f"mt.concatenate([x[:, {columns // 2}:], -y[:, :{columns // 2}]], axis=1)",
         "x.T",
+        "x + y[0], x * (mt.arange(x.shape[1]) // 7 % 5)",
+        "x[:, ::-1] * y[:, i[mt.arange(x.shape[1]) % 800]] - y[:, :1]",
+        "mt.pad(x[:, 1:], ((0, 0), (1, 0))) - x.T.T[::-1]",
     ]:
         assert_agrees(fused(expression)(*arrays.values()), reference(expression, **arrays))
 
