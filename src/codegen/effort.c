@@ -14,8 +14,8 @@ static const char *const SKIPPED_ON_X86[] = {
     "stack-coloring", "x86-cf-opt", "x86-avoid-sfb", "tilepreconfig", "x86-lvi-load",
     "post-RA-sched", "remove-loads-into-fake-uses", "stack-frame-layout", "regallocscoringpass",
     /* These change next to nothing in the library's kernels. */
-    "x86-domain-reassignment", "early-ifcvt", "machine-combiner", "x86-cmov-conversion",
-    "postra-machine-sink", "shrink-wrap", "machine-latecleanup", NULL};
+    "x86-domain-reassignment", "early-ifcvt", "x86-cmov-conversion", "postra-machine-sink",
+    "shrink-wrap", "machine-latecleanup", NULL};
 
 /* The processor itself reorders instructions, so the scheduler only serves to avoid spills. */
 static Effort effort_on_x86(Pressure pressure, const Target *target) {

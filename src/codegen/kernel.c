@@ -260,7 +260,7 @@ static size_t stretch_length(const IrBlock *block, size_t first) {
 }
 
 static void emit_stretch(Emitter *emitter, IrInstruction *const *instructions, size_t count) {
-    enum { PIECE = 256 };
+    enum { LONGEST_STRETCH = 1024, PIECE = 256 };
     bool breaks = emitter->target->architecture == ARCHITECTURE_AMD && count > LONGEST_STRETCH;
     for (size_t i = 0; i < count; i++) {
         if (breaks && i && i % PIECE == 0) amd_break_stretch(emitter);

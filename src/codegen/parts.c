@@ -5,7 +5,7 @@
 #include "runtime/kernel.h"
 #include <stdlib.h>
 
-enum { PART_WEIGHT = 512, SIZE_CLASSES = 16 };
+enum { PART_WEIGHT = 512 * SCALAR_WEIGHT, SIZE_CLASSES = 16 };
 
 /* Time counts the instructions of the spine and those directly in a part. */
 typedef uint32_t Step;
@@ -145,7 +145,7 @@ static void cut_block(Cutter *cutter, IrBlock *block) {
         }
         size_t count = part->instructions.count;
         provide(cutter, part, each);
-        weight += own + part->instructions.count - count;
+        weight += own + SCALAR_WEIGHT * (part->instructions.count - count);
         ir_append(program, part, each);
     }
 }

@@ -8,10 +8,7 @@
 #include "base/map.h"
 #include "ir/ir.h"
 
-enum {
-    FRAME_ALIGNMENT = 64,
-    LONGEST_STRETCH = 1024, /* of instructions with no branch among them */
-};
+enum { FRAME_ALIGNMENT = 64 };
 
 /* Where a value is kept for the functions that did not make it. */
 typedef struct Home {

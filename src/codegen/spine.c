@@ -1,11 +1,10 @@
 #include "codegen/spine.h"
 
-#include "codegen/parts.h"
-
 /* What one function may have. A loop that is cut carries its values in memory, so these are above
  * any that is tuned by hand. */
 enum {
-    LARGEST_WHOLE = 4096,
+    LARGEST_WHOLE = 4096 * SCALAR_WEIGHT,
+    MOST_USES = 1024, /* of one value, in one block */
     MOST_ALIVE = 256, /* values all through a loop */
 };
 
@@ -24,7 +23,8 @@ typedef struct Survey {
 } Survey;
 
 size_t instruction_weight(const IrInstruction *instruction) {
-    size_t weight = 1 + (instruction->target ? instruction->operands.count : 0);
+    if (ir_is_pure(instruction) && ir_lanes(instruction) > 1) return 1;
+    size_t weight = SCALAR_WEIGHT * (1 + (instruction->target ? instruction->operands.count : 0));
     for (int arm = 0; arm < 2 && instruction->blocks[arm]; arm++)
         for (size_t i = 0; i < instruction->blocks[arm]->instructions.count; i++)
             weight += instruction_weight(instruction->blocks[arm]->instructions.items[i]);
@@ -42,17 +42,32 @@ static void meet(Survey *survey, IrValues values, bool are_made) {
     }
 }
 
+static bool has_much_used_value(Context *context, const IrBlock *block) {
+    Map counts = {0};
+    for (size_t i = 0; block->instructions.count > MOST_USES && i < block->instructions.count;
+         i++) {
+        IrValues operands = block->instructions.items[i]->operands;
+        for (size_t j = 0; j < operands.count && operands.items[j]; j++) {
+            size_t *count = map_get(&counts, (uintptr_t)operands.items[j]);
+            if (!count)
+                map_set(context, &counts, (uintptr_t)operands.items[j],
+                        count = NEW(context, size_t));
+            if (++*count > MOST_USES) return true;
+        }
+    }
+    return false;
+}
+
 static bool survey_owner(Survey *survey, const IrInstruction *owner);
 
 /* Both give whether it is too large. */
 static bool survey_block(Survey *survey, const IrBlock *block) {
-    bool is_large = false;
+    bool is_large = has_much_used_value(survey->spine->program->context, block);
     meet(survey, block->parameters, true);
-    for (size_t i = 0, stretch = 0; i < block->instructions.count; i++) {
+    for (size_t i = 0; i < block->instructions.count; i++) {
         const IrInstruction *each = block->instructions.items[i];
         meet(survey, each->operands, false);
-        stretch = each->blocks[0] ? 0 : stretch + 1;
-        is_large |= each->blocks[0] ? survey_owner(survey, each) : stretch > LONGEST_STRETCH;
+        if (each->blocks[0]) is_large |= survey_owner(survey, each);
         meet(survey, each->results, true);
     }
     return is_large;

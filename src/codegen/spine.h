@@ -11,7 +11,10 @@ typedef struct Spine {
     Map aliases; /* from a result of such a loop to the parameter that it is */
 } Spine;
 
-/* About how many instructions LLVM is given for it. */
+/* Arithmetic on vectors weighs 1. LLVM's time over it grows the least, and it has the most values
+ * to pass between parts. */
+enum { SCALAR_WEIGHT = 4 };
+
 size_t instruction_weight(const IrInstruction *instruction);
 
 /* False, and nothing has changed, if the body has no need of one. What was given to the spine's

@@ -33,7 +33,7 @@ def repeated(count, text):
 
 
 KINDS = {
-    "a chain": "a = x[0]\n" + repeated(3000, "a = a * a + #") + "y[0] = a",
+    "a chain": "a, b = x[0], x[1]\n" + repeated(3000, "a = a * b + #") + "y[0] = a",
     "checks": repeated(400, "y[#] = x[#]"),
     "branches": "a = x[0]\n" + repeated(700, "if x[#] > 0:\n    a += #") + "y[0] = a",
     "carried variables": repeated(300, "v# = x[0] + #")
@@ -57,7 +57,7 @@ def test_no_function_grows_with_the_kernel(kind):
 
 CONTROL = """
 def stir(h):
-    for j in mt.range_constexpr(250):
+    for j in mt.range_constexpr(900):
         h = (h * 31 + j) % 1000003
     return h
 
@@ -115,14 +115,14 @@ def test_vectors_masks_and_faults_cross_between_functions():
         v = x[:24].load()
         is_small, wide = v < 9, v.to(mt.i64) * n
         for _ in range(2):
-            for j in mt.range_constexpr(150):
-                v = mt.where(v > 500, v - 400, v + j)
+            for j in mt.range_constexpr(1100):
+                v = mt.where(v > 500, v - 400, v + j % 99)
         y[:24].store(mt.where(is_small, wide * 2**32 // 2**33, v.to(mt.i64)))
     """)
     x, y = np.arange(24, dtype=np.float32), np.zeros(24, np.int64)
     expected = x.copy()
-    for j in [*range(150)] * 2:
-        expected = np.where(expected > 500, expected - 400, expected + j)
+    for j in [*range(1100)] * 2:
+        expected = np.where(expected > 500, expected - 400, expected + j % 99)
     assert len(function_sizes(run.compile(x, y, 6))) > 2
     run(x, y, 6)
     assert y.tolist() == np.where(x < 9, x * 3, expected).tolist()
