@@ -47,5 +47,6 @@ def violations(path: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    files = {path for folder in ("src", *CLIENTS) for path in (ROOT / folder).rglob("*.[ch]*")}
+    found = {path for folder in ("src", *CLIENTS) for path in (ROOT / folder).rglob("*")}
+    files = {path for path in found if path.suffix in (".c", ".h", ".cpp")}
     sys.exit("\n".join(line for path in sorted(files) for line in violations(path)) or None)
