@@ -113,12 +113,36 @@ static bool merges_two(const IrValue *value) {
            shuffle->operands.items[0] != shuffle->operands.items[1];
 }
 
+/* LLVM makes one instruction of a load and the shuffle that repeats it across a register, but not
+ * with a cast between them. */
+static LLVMValueRef loaded_as_cast(const Emitter *emitter, LLVMValueRef value) {
+    LLVMValueRef load = LLVMIsABitCastInst(value) ? LLVMGetOperand(value, 0) : value;
+    if (load == value || !LLVMIsALoadInst(load)) return value;
+    LLVMBasicBlockRef current = LLVMGetInsertBlock(emitter->builder);
+    LLVMMetadataRef place = LLVMGetCurrentDebugLocation2(emitter->builder);
+    LLVMPositionBuilderBefore(emitter->builder, load);
+    value = read_at(emitter, LLVMTypeOf(value), LLVMGetOperand(load, 0));
+    LLVMPositionBuilderAtEnd(emitter->builder, current);
+    LLVMSetCurrentDebugLocation2(emitter->builder, place);
+    return value;
+}
+
+static bool repeats_source(const IrInstruction *shuffle) {
+    uint32_t count = shuffle->results.items[0]->type.lanes,
+             period = shuffle->operands.items[0]->type.lanes;
+    for (uint32_t i = 0; i < count; i++)
+        if (shuffle->lanes[i] != i % period) return false;
+    return count > period;
+}
+
 /* LLVM searches every network of shuffles for a shorter one, at a quarter of a transposing kernel's
  * compile time, and finds none. A fence ends the search and costs no instruction. */
 static LLVMValueRef emit_network_step(const Emitter *emitter, const IrInstruction *shuffle,
                                       LLVMValueRef *operands) {
     const IrValue *result = shuffle->results.items[0];
     LLVMValueRef sources[] = {operands[0], operands[1]};
+    if (emitter->target->has_mask_registers && repeats_source(shuffle))
+        sources[0] = sources[1] = loaded_as_cast(emitter, operands[0]);
     if (result->type.scalar == IR_F32 && fills_avx512_register(emitter, operands[0]) &&
         merges_two(result) && needs_avx512_permutation(shuffle->lanes, result->type.lanes))
         return emit_avx512_permutation(emitter, operands[0], operands[1], shuffle->lanes);

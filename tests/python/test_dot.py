@@ -127,6 +127,25 @@ def test_packed_operands_need_no_shuffle_sum_or_check(left, right, depth, total,
     )
 
 
+def test_words_that_repeat_across_a_register_are_loaded_that_way():
+    module = mt.module("""
+        @mt.kernel
+        def kernel(a, b, c):
+            words = a[:8].load().reshape(4, 2)
+            c[:16] = mt.vecdot(words, b[:32].load().reshape(4, 4, 2)).reshape(16)
+
+        N = mt.dim("N", static=True)
+
+        @mt.jit
+        def folded(a: mt.Tensor[None, (N,)], b: mt.Tensor[None, (N,)], c: mt.Tensor[None, (N,)]):
+            kernel(a, b, c).launch(grid=1)
+    """)
+    specs = map(mt.spec, ("bf16[32]", "bf16[32]", "f32[32]"))
+    text = module.folded.compile(*specs, target="cpu:avx512bf16").emit("asm")
+    assert "32x4\t(" in text
+    assert "vshuf" not in text
+
+
 @pytest.mark.parametrize(
     ("dtype", "shape"),
     [(np.float32, (64, 64, 64)), (BF16, (18, 15, 70)), (np.float16, (50, 41, 8))],

@@ -1,10 +1,15 @@
 """The kernel for a few rows of a, and a b whose rows are contiguous.
 
-Packing b would cost as much as using it. So it is read once, a strip of a few rows at a time, and
-each tile of a strip stays in registers while the rows of a pass by. The sums stay in the cache.
-Memory is fastest in a few long streams. So blocks share out the depth before the columns, and a
-second kernel adds up their parts; and where memory sets the pace, strips are *spaced*: their rows
-lie far apart, and each goes on into the next strip's.
+Packing b would cost as much as using it. So it is read once, a strip of rows at a time, and the
+sums wait in the cache for the next strip. Each panel of a strip is multiplied in one of two ways.
+
+In a *deep* strip, a tile of sums stays in registers while it goes down the panel. Loads are then
+spread evenly among the products, and the sums seldom move. But it has many rows to read at once.
+
+In a *shallow* one, a tile of b stays in registers while the rows of a pass by. That suits a b whose
+rows would evict each other from the caches, and an a so short that memory sets the pace. Memory is
+fastest in a few long streams, so such strips may be *spaced*: their rows lie far apart, and each
+goes on into the next strip's.
 """
 
 from typing import Any
@@ -13,9 +18,12 @@ import muntin as mt
 from muntin.ops.cpu_matmul.arithmetic import arithmetic_of, dealt, parts_for, scratch
 
 MOST_ROWS = 64
-FEW_ROWS = 6  # up to which memory sets the pace
+FEW_ROWS = 6  # up to which shallow strips are spaced
+FEWEST_DEEP = 4  # rows from which strips are deep, if they can be
 SHORT_ROW = 1024  # of b, up to which neighbouring rows are read well together
-GATHERED = 16  # strips whose terms of a are gathered together
+CROWDED_BYTES = 2048  # rows that are a multiple of this apart share a few sets of each cache
+DEEP_REGISTERS = 128  # of b, that a deep panel fills. A few such panels fit the first cache.
+GATHERED = 16  # spaced strips whose terms of a are gathered together
 SUM_BYTES = 384 << 10  # of a block, so that they stay in the second cache
 PART_DEPTH = 512  # for each row of a, at most; its sums are then a small part of the traffic
 
@@ -23,13 +31,16 @@ PART_DEPTH = 512  # for each row of a, at most; its sums are then a small part o
 @mt.struct
 class Strips:
     arithmetic: Any
-    words: Any  # down a tile
+    words: Any  # down a tile of b
     registers: Any  # across it
     lines_ahead: Any  # that are fetched in each row; with 0, the processor does that better
     tiles: Any = 1  # down a strip; sums come from the second cache once for all of them
-    is_spaced: Any = (
-        False  # whether its rows lie far apart, each a long stream with the next strips'
-    )
+    height: Any = 1  # of a tile of sums
+    is_spaced: Any = False
+
+    @property
+    def is_deep(self):
+        return self.height > 1
 
     @property
     def width(self):
@@ -44,9 +55,17 @@ class Strips:
         """The rows of panels that a block has room for."""
         return SUM_BYTES // (self.width * self.arithmetic.total.itemsize)
 
+    @property
+    def most_rows(self):
+        return MOST_ROWS + self.height - 1
 
-def sums_of(sums, panel, rows):
-    first = min(panel * rows, sums.shape[0] - MOST_ROWS)
+    def rows_for(self, a):
+        """In whole tiles."""
+        return min(mt.ceil_div(a.shape[0], self.height) * self.height, self.most_rows)
+
+
+def sums_of(sums, panel, rows, strips):
+    first = min(panel * rows, strips.most_sums)
     return sums[first : first + rows, :]
 
 
@@ -55,12 +74,39 @@ def start_of(panel, b, strips):
     return min(panel * strips.width, max(b.shape[1] - strips.width, 0))
 
 
-def add_tile(sums, terms, tile, upcoming, strips):
+def words_of(rows, arithmetic):
+    """Transposed. Pairs are cheapest to interleave within each 16 bytes, so that is done, and it
+    leaves the columns out of order."""
+    rows = rows.to(arithmetic.factor)
+    if arithmetic.word == 2:
+        rows = rows.reshape(rows.shape[0], -1, 4, 2, 4).transpose(0, 1, 3, 2, 4)
+    return rows.reshape(rows.shape[0], -1).T
+
+
+def put_in_order(sums, arithmetic):
+    if arithmetic.word == 2:
+        sums.store(sums.load().reshape(-1, 2, 4, 4).transpose(0, 2, 1, 3).reshape(-1))
+
+
+def add_deep(sums, terms, panel, upcoming, steps, strips):
+    """A row of a tile at a time, so that one register serves for the terms."""
+    word, height = strips.arithmetic.word, strips.height
+    for top in range(0, sums.shape[0] - height + 1, height):
+        totals = [sums[top + j, :].load() for j in range(height)]
+        for i in range(steps):
+            ks = slice(i * word, (i + 1) * word)
+            mt.prefetch(upcoming[ks, :])
+            words = words_of(panel[ks, : strips.width].load(), strips.arithmetic)
+            totals = [mt.vecdot(terms[top + j, ks].load(), words, totals[j]) for j in range(height)]
+        sums[top : top + height, :] = mt.stack(totals)
+
+
+def add_shallow(sums, terms, tile, upcoming, strips):
     """Where there are many rows of a, each fetches a piece, so that the requests are spread out."""
     word = strips.arithmetic.word
     if strips.tiles == 1 and strips.lines_ahead:
         mt.prefetch(upcoming)
-    tile = tile.load(fill=0.0).to(terms.dtype).T
+    tile = words_of(tile.load(fill=0.0), strips.arithmetic)
     for row in range(sums.shape[0]):
         if strips.tiles > 1:
             first = min(row, strips.words - 1) * word
@@ -71,36 +117,50 @@ def add_tile(sums, terms, tile, upcoming, strips):
         sums[row, :] = total
 
 
+def add_panel(sums, terms, panel, upcoming, strips):
+    """What is ragged in a deep one is done as in a shallow one."""
+    depth, done, tiles = strips.depth // strips.tiles, 0, strips.tiles
+    if strips.is_deep:
+        tiles = min(mt.ceil_div(panel.shape[0], depth), tiles)
+        if panel.shape[1] >= strips.width:
+            done = min(panel.shape[0] // depth, strips.tiles)
+            add_deep(sums, terms, panel, upcoming, done * strips.words, strips)
+    for tile in range(max(done, 0), tiles):
+        k = tile * depth
+        ks = slice(k, k + depth)
+        add_shallow(sums, terms[:, ks], panel[ks, : strips.width], upcoming[ks, :], strips)
+
+
 def add_strip(sums, terms, strip, following, panels, strips):
-    width, depth = strips.width, strips.depth // strips.tiles
+    width = strips.width
     end = panels * width
     distance = min(strips.lines_ahead * strips.arithmetic.line, end)
     for panel in range(panels):
         n = panel * width + distance
         upcoming = strip[:, n : n + width] if n < end else following[:, n - end : n - end + width]
-        own, left = sums_of(sums, panel, terms.shape[0]), start_of(panel, strip, strips)
-        for k in range(0, strips.depth, depth):
-            ks = slice(k, k + depth)
-            add_tile(own, terms[:, ks], strip[ks, left : left + width], upcoming[ks, :], strips)
+        own, left = sums_of(sums, panel, terms.shape[0], strips), start_of(panel, strip, strips)
+        add_panel(own, terms, strip[:, left:], upcoming, strips)
 
 
 def sum_strips(a, b, panels, strips):
-    rows, depth, arithmetic = min(a.shape[0], MOST_ROWS), strips.depth, strips.arithmetic
-    terms = scratch((GATHERED, MOST_ROWS + 1, depth), arithmetic.factor)[:, :rows, :]
-    sums = scratch((strips.most_sums + MOST_ROWS, strips.width), arithmetic.total)
+    rows, depth, arithmetic = strips.rows_for(a), strips.depth, strips.arithmetic
+    places = GATHERED if strips.is_spaced else 1
+    terms = scratch((places, strips.most_rows + 1, depth), arithmetic.factor)[:, :rows, :]
+    sums = scratch((strips.most_sums + strips.most_rows, strips.width), arithmetic.total)
     sums[: panels * rows, :].fill(0.0)
 
-    spaced = a.shape[1] // depth if strips.is_spaced else 0  # all but a ragged last one
-    for i in range(mt.ceil_div(a.shape[1], depth)):
+    spaced = b.shape[0] // depth if strips.is_spaced else 0  # all but a ragged last one
+    for i in range(mt.ceil_div(b.shape[0], depth)):
         k, step, advance = (i, spaced, 1) if i < spaced else (i * depth, 1, depth)
-        place = i % GATHERED if i < spaced else 0
+        place = i % places if i < spaced else 0
         for row in range(rows if place == 0 else 0):
-            if i < spaced:
-                runs = [a[row, k + j * step :][:GATHERED].load(fill=0.0) for j in range(depth)]
+            own = a[min(row, a.shape[0] - 1), :]
+            if strips.is_spaced and i < spaced:
+                runs = [own[k + j * step :][:places].load(fill=0.0) for j in range(depth)]
                 terms[:, row, :] = mt.stack(runs).T
             else:
-                terms[0, row, :] = a[row, k : k + depth].load(fill=0.0)
-        strip, following = [b[first::step, :][:depth, :] for first in (k, k + advance)]
+                terms[0, row, :] = own[k : k + depth].load(fill=0.0)
+        strip, following = [b[top::step, :] for top in (k, k + advance)]
         add_strip(sums, terms[place, ...], strip, following, panels, strips)
     return sums
 
@@ -108,16 +168,18 @@ def sum_strips(a, b, panels, strips):
 @mt.kernel
 def multiply_part(products, strips, parts, part_depth):
     part, batch = mt.block_idx.y, mt.block_idx.z
-    product, width, rows = products.at(batch), strips.width, min(products.rows, MOST_ROWS)
-    total = mt.ceil_div(product.columns, width)
+    product, width = products.at(batch), strips.width
+    total, rows = mt.ceil_div(product.columns, width), strips.rows_for(product.a)
     first, panels = dealt(total, mt.block_idx.x, mt.grid_dim.x, strips.most_sums)
-    ks = slice(*[min(i * part_depth, product.depth) for i in (part, part + 1)])
+    ks = slice(*[min(i * part_depth, product.b.shape[0]) for i in (part, part + 1)])
     b = product.b[ks, first * width :]
     sums = sum_strips(product.a[:, ks], b, panels, strips)
     for panel in range(panels):
         column, overlap = (first + panel) * width, panel * width - start_of(panel, b, strips)
-        for row in range(rows):
-            values = sums_of(sums, panel, rows)[row, overlap : overlap + width].load(fill=0.0)
+        for row in range(min(rows, product.rows)):
+            own = sums_of(sums, panel, rows, strips)[row, :]
+            put_in_order(own, strips.arithmetic)
+            values = own[overlap : overlap + width].load(fill=0.0)
             if parts.shape[1] == 1:
                 product.store(values[None], row, column)
             else:
@@ -135,27 +197,52 @@ def add_parts(products, parts, width):
 
 
 def launch(product, strips):
-    """The number of parts is a power of two, which workers share well but do not choose."""
+    """Shallow strips want long rows, so blocks share out the depth before the columns, and a
+    second kernel adds up their parts. Their number is a power of two, which workers share well but
+    do not choose."""
     if product.is_empty:
         return
     arithmetic, rows, batches = strips.arithmetic, product.rows, product.batches
-    count = 1 << (product.depth // (PART_DEPTH * rows)).bit_length()
+    most = max(PART_DEPTH * rows, 4 * product.columns if strips.is_deep else 0)
+    count = 1 << (product.depth // most).bit_length()
     parts = mt.empty((batches, count, rows, product.columns if count > 1 else 0), arithmetic.total)
     part_depth = mt.ceil_div(product.depth, count * strips.depth) * strips.depth
 
     panels = mt.ceil_div(product.columns, strips.width)
     wanted = mt.ceil_div(mt.worker_count(), max(count * batches, 1))
-    across = min(parts_for(panels, wanted, strips.most_sums // rows), panels)
+    across = min(parts_for(panels, wanted, strips.most_sums // strips.rows_for(product.a)), panels)
     multiply_part(product, strips, parts, part_depth).launch(grid=(across, count, batches))
     if count > 1:
         grid = mt.ceil_div(product.columns, arithmetic.width), batches
         add_parts(product, parts, arithmetic.width).launch(grid=grid)
 
 
+def deep_strips(arithmetic, height):
+    """Two or three panels are fetched ahead. Its tiles of b serve only for ragged edges."""
+    word = arithmetic.word
+    registers = min((mt.target.vector_registers - 2) // (height + 1), 4) // word * word
+    tiles = DEEP_REGISTERS // registers // 2
+    return Strips(arithmetic, 2, registers, (registers + 4) // word, tiles, height)
+
+
+def multiply_deep(product, arithmetic):
+    """It is compiled for the height that cuts the rows into the fewest even tiles."""
+    most = mt.target.vector_registers // 2 - 2
+    wanted = mt.ceil_div(product.rows, max(mt.ceil_div(product.rows, most), 1))
+    for height in mt.range_constexpr(FEWEST_DEEP, most + 1):
+        if height == most or mt.specialize(wanted <= height):
+            launch(product, deep_strips(arithmetic, height))
+            return
+
+
 def multiply(product):
     arithmetic = arithmetic_of(product)
     is_wide = product.columns > arithmetic.width // 2
-    if mt.specialize(product.rows > FEW_ROWS and is_wide):
+    is_crowded = product.b.stride[-2] * product.b.dtype.itemsize % CROWDED_BYTES == 0
+    is_deep = mt.specialize(product.rows >= FEWEST_DEEP and is_wide and not is_crowded)
+    if mt.is_static(is_deep) and is_deep:  # else, as in an export, every height would be compiled
+        multiply_deep(product, arithmetic)
+    elif mt.specialize(product.rows > FEW_ROWS and is_wide):
         launch(product, Strips(arithmetic, words=6, registers=4, lines_ahead=12, tiles=3))
     elif mt.specialize(product.columns <= SHORT_ROW):
         launch(product, Strips(arithmetic, words=8, registers=2, lines_ahead=16))

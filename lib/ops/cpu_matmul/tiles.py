@@ -3,7 +3,7 @@
 A tile of sums stays in registers for the panels' whole depth. Each step loads one row of each
 panel, and broadcasts a word from each of the tile's rows of a. Where a panel has too few columns to
 fill registers, it is *folded*: a step takes several words, whose sums lie side by side until the
-end.
+end. A tile may have several *pieces*, so that each can be folded as suits its width.
 """
 
 from typing import Any
@@ -43,32 +43,58 @@ class Tiling:
         return mt.clip(lines, 1, self.depth // line) * line
 
 
-def multiply_tile(rows, panels, fetch, tiling):
-    """Of two lists. `fetch` is called with the start of each line of the rows."""
-    arithmetic, step, width = tiling.arithmetic, tiling.step, len(panels) * tiling.width
-    depth, line = min(rows[0].shape[0], tiling.depth), arithmetic.line
-    # Less than a register of another dtype is converted best with the rest of its line.
-    converts = rows[0].dtype != arithmetic.factor and step < arithmetic.lanes
-    converted = scratch((tiling.height, line), arithmetic.factor) if converts else None
+def load(rows, k, count, fill=None):
+    return mt.stack([row[k : k + count].load(fill=fill) for row in rows])
 
-    def load(k, count, fill=None):
-        return mt.stack([row[k : k + count].load(fill=fill) for row in rows])
 
-    def add_step(sums, words, i):
-        words = words.to(arithmetic.factor).reshape(tiling.height, 1, tiling.fold, -1)
-        columns = mt.stack([panel[i, :, :].load() for panel in panels])
-        return mt.vecdot(words, columns.reshape(width, tiling.fold, -1), sums)
+@mt.struct
+class Piece:
+    """Some of a tile's columns: a list of panels that are folded alike."""
 
-    sums = mt.zeros((tiling.height, width, tiling.fold), arithmetic.total)
-    steps, lines = line // step, depth // line
-    for j in range(lines):
-        fetch(j * line)
+    panels: Any
+    tiling: Any
+
+    def zeros(self):
+        tiling = self.tiling
+        shape = tiling.height, len(self.panels) * tiling.width, tiling.fold
+        return mt.zeros(shape, tiling.arithmetic.total)
+
+    def add_step(self, sums, words, i):
+        height, width, fold = sums.shape
+        words = words.to(self.tiling.arithmetic.factor).reshape(height, 1, fold, -1)
+        columns = mt.stack([panel[i, :, :].load() for panel in self.panels])
+        return mt.vecdot(words, columns.reshape(width, fold, -1), sums)
+
+    def add_line(self, sums, rows, j):
+        arithmetic, step = self.tiling.arithmetic, self.tiling.step
+        line, steps = arithmetic.line, arithmetic.line // step
+        # Less than a register of another dtype is converted best with the rest of its line.
+        converts = rows[0].dtype != arithmetic.factor and step < arithmetic.lanes
         if converts:
-            converted.store(load(j * line, line))
+            converted = scratch((len(rows), line), arithmetic.factor)
+            converted.store(load(rows, j * line, line))
         for i in range(steps):
             k = i * step
-            words = converted[:, k : k + step].load() if converts else load(j * line + k, step)
-            sums = add_step(sums, words, j * steps + i)
-    for i in range(lines * steps, mt.ceil_div(depth, step)):
-        sums = add_step(sums, load(i * step, step, fill=0.0), i)
-    return sums.sum(axis=-1)
+            words = (
+                converted[:, k : k + step].load() if converts else load(rows, j * line + k, step)
+            )
+            sums = self.add_step(sums, words, j * steps + i)
+        return sums
+
+    def finish(self, sums, rows, depth):
+        """Adds what is left after the last whole line, and unfolds."""
+        line, step = self.tiling.arithmetic.line, self.tiling.step
+        for i in range(depth // line * (line // step), mt.ceil_div(depth, step)):
+            sums = self.add_step(sums, load(rows, i * step, step, fill=0.0), i)
+        return sums.sum(axis=-1)
+
+
+def multiply_tile(rows, pieces, fetch):
+    """Of two lists. `fetch` is called with the start of each line of the rows."""
+    tiling = pieces[0].tiling
+    depth, line = min(rows[0].shape[0], tiling.depth), tiling.arithmetic.line
+    sums = [piece.zeros() for piece in pieces]
+    for j in range(depth // line):
+        fetch(j * line)
+        sums = [piece.add_line(sums[i], rows, j) for i, piece in enumerate(pieces)]
+    return mt.concatenate([each.finish(sums[i], rows, depth) for i, each in enumerate(pieces)], 1)

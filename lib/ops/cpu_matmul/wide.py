@@ -12,7 +12,7 @@ import muntin as mt
 from muntin.ops.cpu_matmul.arithmetic import LINE_BYTES, arithmetic_of, scratch
 from muntin.ops.cpu_matmul.blocks import MOST_PANELS, MOST_TILES, cut_for
 from muntin.ops.cpu_matmul.packing import pack
-from muntin.ops.cpu_matmul.tiles import HEIGHT, Tiling, multiply_tile
+from muntin.ops.cpu_matmul.tiles import HEIGHT, Piece, Tiling, multiply_tile
 from muntin.ops.product import in_rows, is_contiguous
 
 STEPS = 1024  # in a panel, at most
@@ -106,7 +106,8 @@ def multiply_panels(rows, panels, first, count, fetch, tiling):
     """A whole tile's sums, of which only those of `count` panels are computed."""
 
     def of(some):
-        return multiply_tile(rows, [panels[first + i, ...] for i in range(some)], fetch, tiling)
+        piece = Piece([panels[first + i, ...] for i in range(some)], tiling)
+        return multiply_tile(rows, [piece], fetch)
 
     for some in mt.range_constexpr(1, tiling.panels):
         if count <= some:
@@ -190,7 +191,7 @@ def multiply_block(products, cut):
                 rows, fetch = rows_in_slab(chunk.a, row, tile % SLAB, tiling)
             take_turns(chunk, block, tile, rows, fetch, panels, tiling)
             for i in range(fringe_count if cut.has_turn(x, tile) else 0):
-                sums = multiply_tile(rows, [fringe_panels[i, ...]], lambda k: None, fringe)
+                sums = multiply_tile(rows, [Piece([fringe_panels[i, ...]], fringe)], lambda k: None)
                 left = fringe_left + i * fringe.width
                 chunk.finish(sums, partial[tile, i, ...], row, left, left + fringe.width)
 
