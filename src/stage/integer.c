@@ -161,15 +161,39 @@ static Number shift_right(Stage *stage, Number a, Number b) {
     return result_of(stage, a, b, sym_shift_right(stage->context, a.sym, b.sym));
 }
 
-static Number power(Stage *stage, Number a, Number b) {
+static Sym multiply_words(Context *context, Sym a, Sym b) {
+    Sym product =
+        sym_multiply(context, sym_wrap(context, a, 64, true), sym_wrap(context, b, 64, true));
+    return sym_wrap(context, product, 64, true);
+}
+
+static Number power_by_squaring(Stage *stage, SymOperation *multiply, Number a, Number b) {
     Number result = result_of(stage, a, b, sym_small(1));
-    if (sym_is_constant(b.sym)) {
-        for (Wide rest = sym_value(b.sym); rest; rest >>= 1) {
-            if (rest & 1) result = ring(stage, sym_multiply, result, a);
-            if (rest > 1) a = ring(stage, sym_multiply, a, a);
-        }
-        return result;
+    for (Wide rest = sym_value(b.sym); rest; rest >>= 1) {
+        if (rest & 1) result = ring(stage, multiply, result, a);
+        if (rest > 1) a = ring(stage, multiply, a, a);
     }
+    return result;
+}
+
+/* Only those of -1, 0 and 1 fit, so one obligation does for all of its products. */
+static Number huge_power(Stage *stage, Number a, Number b) {
+    a = number_cut(stage, a);
+    a.pending = pending_add(stage, a.pending,
+                            sym_within(stage->context, a.sym, sym_small(-1), sym_small(1)), true,
+                            "integer overflow: %v to the power %v is outside -2**63 to 2**64 - 1"
+                            "\tfor modular arithmetic, use mt.wrap(value, mt.u64)",
+                            a.sym, b.sym);
+    return power_by_squaring(stage, multiply_words, a, b);
+}
+
+static Number power(Stage *stage, Number a, Number b) {
+    enum { HUGE_EXPONENT = 128 };
+    if (sym_is_constant(b.sym)) {
+        bool is_huge = sym_value(b.sym) >= HUGE_EXPONENT && !sym_is_constant(a.sym);
+        return is_huge ? huge_power(stage, a, b) : power_by_squaring(stage, sym_multiply, a, b);
+    }
+    Number result = result_of(stage, a, b, sym_small(1));
     if (sym_is(a.sym, 2)) return shift_left(stage, result, b);
     const Value *operands[] = {value_number(stage, a), value_number(stage, b)};
     return stage_call_library(stage, "integers", "power", operands, 2)->number;

@@ -137,6 +137,18 @@ def test_hashing_wraps_through_reductions():
     assert run(expression, a, a, np.uint64(0)) == expected
 
 
+@pytest.mark.parametrize("exponent", [127, 128, 129, 2**63, 2**64 - 1])
+def test_huge_powers_wrap_or_fit_or_fault(exponent):
+    for a in (np.uint64([[3, 2, 2**64 - 5, 0]]), np.int64([[-3, 2**63 - 1, -1, -(2**63)]])):
+        found = run(f"mt.wrap(a ** {exponent}, mt.u64)", a, a, a.view(np.uint64))
+        assert found.tolist() == [[pow(int(v), exponent, 2**64) for v in a.flat]]
+    a = np.int8([[-1, 0, 1, -2]])
+    found = run(f"mt.where(a > -2, a ** {exponent}, 5)", a, a, a)
+    assert found.tolist() == [[(-1) ** (exponent % 2), 0, 1, 5]]
+    with pytest.raises(mt.KernelFault, match="integer overflow"):
+        run(f"a ** {exponent} // 7", a, a, a)
+
+
 def test_floats_to_integers_saturate():
     a = np.array([[1e20, -1e20, np.nan, -2.9, 2.9]], np.float32)
     assert run("a.to(mt.i8)", a, a, a.astype(np.float64)).tolist() == [[127, -128, 0, -2, 2]]
