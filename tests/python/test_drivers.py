@@ -554,36 +554,55 @@ int call(const char *text, const DLTensor *x, void *stream, DLTensor *out) {
                                        &failure);
     muntin_function_release(twice);
     if (!status) *out = *muntin_result_value(result)->tensor.view;
-    return status ? status : muntin_synchronize(NULL, NULL);
+    return status;
 }
 """
 
 
-@on(CUDA, HIP)
-def test_c_allocates_from_the_drivers_pool_in_the_streams_order(gpu, streams):
+def c_client(gpu):
+    """Each call releases the last one's result."""
     path = gpu.folder / f"client_{gpu.NAME}.c"
     path.write_text(CLIENT)
     stand_in.compile_library(path.with_suffix(".so"), "-I", stand_in.ROOT / "include", path)
     ctypes.CDLL("libmuntin.so", ctypes.RTLD_GLOBAL)
     client, out = ctypes.CDLL(path.with_suffix(".so")), arrays.DLTensor()
-    text, stream = f"import muntin as mt{SOURCE}".encode(), ctypes.c_void_p(gpu.new_stream(1))
+    text, inputs = f"import muntin as mt{SOURCE}".encode(), []
 
-    def call(count):
-        x = numbers(gpu, count, device=1).record.view
-        return client.call(text, ctypes.byref(x), stream, ctypes.byref(out))
+    def call(count, stream):
+        inputs.append(numbers(gpu, count, device=1))
+        x = inputs[-1].record.view
+        return client.call(text, ctypes.byref(x), ctypes.c_void_p(stream), ctypes.byref(out))
 
-    assert call(100) == 0
+    return client, call, out
+
+
+@on(CUDA, HIP)
+def test_c_allocates_from_the_drivers_pool_in_the_streams_order(gpu, streams):
+    (client, call, out), stream = c_client(gpu), gpu.new_stream(1)
+    assert call(100, stream) == 0
+    gpu.finish()
     assert tuple(out.device) == (gpu.DLPACK_TYPE, 1) and list(gpu.pool) == [out.data]
     expected = 2 * np.arange(100) if gpu.NAME == "cuda" else 0
     np.testing.assert_array_equal(gpu.pool[out.data][0].view(np.float32), expected)
-    assert call(0) == 0 and not gpu.pool
+    assert call(0, stream) == 0 and not gpu.pool
     gpu.free_bytes = 0
-    assert call(100) == 5  # MUNTIN_OUT_OF_MEMORY
+    assert call(100, stream) == 5  # MUNTIN_OUT_OF_MEMORY
     assert (
         b"out of memory for the 400 bytes" in (ctypes.c_char * 1024).in_dll(client, "failure").raw
     )
     gpu.broken.add(1)
-    assert call(100) == 3  # MUNTIN_LAUNCH_ERROR, since memory is not what it lacks
+    assert call(100, stream) == 3  # MUNTIN_LAUNCH_ERROR, since memory is not what it lacks
+
+
+@on(CUDA, HIP)
+def test_the_pool_is_used_beside_a_capture_and_across_threads(gpu, streams):
+    (_, call, out), stream, statuses = c_client(gpu), gpu.new_stream(1), []
+    gpu.capture(gpu.new_stream(1), lambda: statuses.extend(call(100, stream) for _ in range(2)))
+    statuses += [call(100, stand_in.PER_THREAD) for _ in range(2)]
+    other = threading.Thread(target=lambda: statuses.append(call(100, stand_in.PER_THREAD)))
+    other.start()
+    other.join()
+    assert statuses == [0] * 5 and list(gpu.pool) == [out.data] and not gpu.violations
 
 
 @on(("Cuda", "sm_90", "sm_86", "sm_75"), HIP)

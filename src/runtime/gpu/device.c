@@ -58,15 +58,12 @@ void device_leave(const Device *device, void *outer) {
     if (outer != device->context) device->driver->set_context(outer);
 }
 
-/* For what is done once, and is no part of any graph that a thread may be capturing. Unless the
- * driver is told so, it ends that capture with an error. */
-static muntin_status set_up(Device *device, muntin_status (*body)(Device *, void *, muntin_error *),
-                            void *data, muntin_error *error) {
+muntin_status device_do_relaxed(Device *device, DeviceJob *job, void *data, muntin_error *error) {
     void *outer = NULL;
     if (device_enter(device, &outer, error)) return error->status;
     unsigned mode = DRIVER_RELAXED_CAPTURE;
     device->driver->exchange_capture_mode(&mode);
-    muntin_status status = body(device, data, error);
+    muntin_status status = job(device, data, error);
     device->driver->exchange_capture_mode(&mode);
     device_leave(device, outer);
     return status;
@@ -124,7 +121,7 @@ static muntin_status start_device(Device *device, muntin_error *error) {
     if (!status && device->driver->count_processors)
         status = device->driver->count_processors(device->place.device_id, &device->processors);
     if (status) return device_fail(device, status, error, "start");
-    return set_up(device, make_log, NULL, error);
+    return device_do_relaxed(device, make_log, NULL, error);
 }
 
 static Device *add_device(DLDevice place, muntin_error *error) {
@@ -205,5 +202,6 @@ static muntin_status load_module(Device *device, void *data, muntin_error *error
 
 muntin_status device_load(const Plan *plan, const void *code, PlanKernel *const *kernels,
                           size_t count, muntin_error *error) {
-    return set_up(plan->device, load_module, &(Loading){plan, code, kernels, count}, error);
+    return device_do_relaxed(plan->device, load_module, &(Loading){plan, code, kernels, count},
+                             error);
 }

@@ -42,6 +42,12 @@ Device *device_list(void);
 muntin_status device_enter(Device *device, void **outer, muntin_error *error);
 void device_leave(const Device *device, void *outer);
 
+typedef muntin_status DeviceJob(Device *device, void *data, muntin_error *error);
+
+/* Enters the device for a job that allocates, frees or loads. In the default mode, any of those
+ * would end with an error a capture that it has no part in, even one of another thread. */
+muntin_status device_do_relaxed(Device *device, DeviceJob *job, void *data, muntin_error *error);
+
 /* Makes an error of what the driver answered, when asked to do what `format` says. If a fault is
  * what broke the device, the error is that. */
 muntin_status device_fail(Device *device, DriverStatus status, muntin_error *error,

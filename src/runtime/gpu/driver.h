@@ -9,7 +9,9 @@
 typedef unsigned DriverStatus;
 enum { DRIVER_SUCCESS = 0, DRIVER_OUT_OF_MEMORY = 2 };
 
-enum { DRIVER_RELAXED_CAPTURE = 2, AXIS_COUNT = 3, ARCHITECTURE_BYTES = 32 };
+enum { DRIVER_RELAXED_CAPTURE = 2, DRIVER_PER_THREAD_STREAM = 2 };
+
+enum { AXIS_COUNT = 3, ARCHITECTURE_BYTES = 32 };
 
 typedef struct DriverSymbol {
     const char *name;

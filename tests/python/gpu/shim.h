@@ -26,6 +26,7 @@ HIP_FUNCTIONS(FORWARD)
 _Static_assert(sizeof(hipDeviceProp_t) == HIP_PROPERTIES_BYTES, "the properties' size");
 _Static_assert(offsetof(hipDeviceProp_t, gcnArchName) == HIP_ARCHITECTURE_OFFSET, "their layout");
 _Static_assert(hipErrorOutOfMemory == 2 && hipStreamCaptureModeRelaxed == 2, "as in driver.h");
+_Static_assert((uintptr_t)hipStreamPerThread == 2, "as in driver.h");
 #else
 #include "runtime/gpu/cuda_api.h"
 #include <cuda.h>
@@ -36,4 +37,5 @@ CUDA_FUNCTIONS(FORWARD)
 CUDA_HOPPER_FUNCTIONS(FORWARD)
 _Static_assert(CUDA_ERROR_OUT_OF_MEMORY == 2 && CU_STREAM_CAPTURE_MODE_RELAXED == 2,
                "as in driver.h");
+_Static_assert((uintptr_t)CU_STREAM_PER_THREAD == 2, "as in driver.h");
 #endif

@@ -27,6 +27,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[2]
 INVALID_VALUE, OUT_OF_MEMORY, LAUNCH_FAILED = 1, 2, 719
 RELAXED = 2
+PER_THREAD = 2  # the handle of whichever thread's own stream
 # The stand-in's own: address, rank, swizzle; then five each of extents, strides in bytes, and box.
 TENSOR_MAP = struct.Struct("Q2I5Q5Q5I12x")
 # Of a block, from the CUDA programming guide and the CDNA instruction set manuals.
@@ -217,7 +218,8 @@ class Driver:
 
     def _enqueue(self, stream, work):
         device = self._device()
-        assert not stream or self.streams[stream] == device, "the stream is another device's"
+        is_implicit = stream in (0, PER_THREAD)
+        assert is_implicit or self.streams[stream] == device, "the stream is another device's"
         assert stream or self.capturing is None, "the default stream would end the capture"
         (self.graph if stream and stream == self.capturing else self.queue).append((device, work))
 
@@ -238,17 +240,28 @@ class Driver:
         self._forbid_in_capture()
         self.logs[self._device()] = self._new_memory(address, size)
 
+    def _use_pool(self, stream):
+        """Gives which stream that is, and whether it is being captured."""
+        if stream == self.capturing:
+            return stream, True
+        self._forbid_in_capture()
+        return threading.current_thread() if stream == PER_THREAD else stream, False
+
     def _allocate(self, address, size, stream):
         assert size, "it allocates no bytes"
+        owner = self._use_pool(stream)
         self._enqueue(stream, lambda: None)
         if size > self.free_bytes:
             raise Refusal(OUT_OF_MEMORY)
         memory = self._new_memory(address, size)
-        self.pool[memory.ctypes.data] = memory, stream
+        self.pool[memory.ctypes.data] = memory, *owner
 
     def _release(self, data, stream):
-        memory, owner = self.pool.pop(data)
-        assert stream == owner, "it frees memory that another stream may still use"
+        memory, owner, is_of_graph = self.pool.pop(data)
+        user, is_captured = self._use_pool(stream)
+        waits_for_owner = user == owner or (not user and isinstance(owner, threading.Thread))
+        assert waits_for_owner, "it frees memory that another stream may still use"
+        assert is_of_graph or not is_captured, "a graph may free only what a graph allocated"
         self._enqueue(stream, lambda: (self.spans.pop(data), memory.fill(0xCD)))
 
     def _set_memory(self, data, value, size, stream):
