@@ -147,7 +147,7 @@ static LLVMValueRef emit_plain(const Emitter *emitter, const IrInstruction *inst
                           count);
 }
 
-LLVMValueRef emit_atom(const Emitter *emitter, const IrInstruction *instruction) {
+LLVMValueRef emit_atom(Emitter *emitter, const IrInstruction *instruction) {
     const Atom *atom = instruction->atom;
     LLVMValueRef result = NULL, groups = llvm_half_word(emitter, atom->kind == ATOM_WAIT_ALL
                                                                      ? NO_VECTOR_MEMORY_LEFT

@@ -39,9 +39,18 @@ static void record_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *data) {
         job->complaint = LLVMGetDiagInfoDescription(diagnostic);
 }
 
-static noreturn void fail_on_frame(Context *context, const LowKernel *kernel) {
-    const char *cause = string_format(context, "the kernel '%s' needs more than %d KB of stack",
-                                      kernel->name, KERNEL_FRAME_LIMIT >> 10);
+/* NVIDIA gives a thread 512 KB, of which ptxas needs some. AMD's limit is LLVM's to find. */
+static unsigned frame_limit(const Target *target) {
+    switch (target->architecture) {
+    case ARCHITECTURE_NVIDIA: return 500 << 10;
+    case ARCHITECTURE_AMD: return 127 << 10;
+    default: return KERNEL_FRAME_LIMIT;
+    }
+}
+
+static noreturn void fail_on_frame(Context *context, const Job *job, const LowKernel *kernel) {
+    const char *cause = string_format(context, "the kernel '%s' needs more than %u KB of stack",
+                                      kernel->name, frame_limit(&job->target) >> 10);
     fail_with(context,
               &(Diagnostic){MUNTIN_COMPILE_ERROR, cause, kernel->location,
                             .help = "use smaller vectors, and keep the rest in mt.shared memory"});
@@ -54,7 +63,7 @@ static noreturn void fail_on_complaint(Context *context, const Job *job) {
         if (strstr(job->complaint, "stack frame size") &&
             (strstr(job->complaint, string_format(context, "'%s'", kernel->symbol)) ||
              strstr(job->complaint, string_format(context, "'%s.", kernel->symbol))))
-            fail_on_frame(context, kernel);
+            fail_on_frame(context, job, kernel);
     }
     if (job->emitter.statements.count) fail_on_assembly(&job->emitter, job->complaint);
     fail_internal(context, "LLVM says: %s", job->complaint);
@@ -65,7 +74,8 @@ static const Parts **cut_large_kernels(Context *context, const Job *job) {
     for (size_t i = 0; i < job->program->kernels.count && !target_is_gpu(&job->target); i++) {
         const LowKernel *kernel = &job->program->kernels.items[i];
         parts[i] = cut_into_parts(job->program->ir, kernel->body);
-        if (parts[i] && parts[i]->frame_bytes >= KERNEL_FRAME_LIMIT) fail_on_frame(context, kernel);
+        if (parts[i] && parts[i]->frame_bytes >= KERNEL_FRAME_LIMIT)
+            fail_on_frame(context, job, kernel);
     }
     return parts;
 }
@@ -107,6 +117,23 @@ static void promote_private_memory(const Job *job) {
     LLVMDisposePassBuilderOptions(options);
 }
 
+/* Neither LLVM nor ptxas minds a frame that is too large for NVIDIA: only the launch would fail. */
+static void require_small_frames(Context *context, const Job *job) {
+    LLVMModuleRef module = job->emitter.module;
+    for (size_t i = 0; i < job->program->kernels.count; i++) {
+        const LowKernel *kernel = &job->program->kernels.items[i];
+        LLVMBasicBlockRef entry =
+            LLVMGetEntryBasicBlock(LLVMGetNamedFunction(module, kernel->symbol));
+        uint64_t bytes = 0;
+        for (LLVMValueRef each = LLVMGetFirstInstruction(entry); each;
+             each = LLVMGetNextInstruction(each))
+            if (LLVMIsAAllocaInst(each))
+                bytes +=
+                    LLVMABISizeOfType(LLVMGetModuleDataLayout(module), LLVMGetAllocatedType(each));
+        if (bytes > frame_limit(&job->target)) fail_on_frame(context, job, kernel);
+    }
+}
+
 static Code copy_code(Context *context, const char *bytes, size_t length) {
     return (Code){string_copy(context, bytes, length), length};
 }
@@ -143,7 +170,10 @@ static bool leaves_passes_clean(const Job *job) {
 static void run_job(Context *context, void *data) {
     Job *job = *(Job **)data;
     write_module(context, job);
-    if (job->emitter.has_private_memory) promote_private_memory(job);
+    if (job->emitter.has_private_memory) {
+        promote_private_memory(job);
+        if (job->target.architecture == ARCHITECTURE_NVIDIA) require_small_frames(context, job);
+    }
     if (job->form == CODE_LLVM) {
         job->text = LLVMPrintModuleToString(job->emitter.module);
         job->code = copy_code(context, job->text, strlen(job->text));

@@ -199,6 +199,7 @@ void emit_device_kernel(Emitter *emitter, const LowKernel *kernel) {
     emitter->function = add_function(emitter, kernel);
     lines_begin_function(emitter, kernel->body);
     emitter->faults.count = 0;
+    emitter->register_fence = NULL;
     LLVMPositionBuilderAtEnd(emitter->builder, new_basic_block(emitter));
     emitter->vendor->begin_kernel(emitter);
     IrValues parameters = kernel->body->parameters;

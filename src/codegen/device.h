@@ -47,14 +47,14 @@ LLVMValueRef atomic_add(const Emitter *emitter, LLVMValueRef pointer, LLVMValueR
 
 /* ---- atoms.c ---- */
 
-LLVMValueRef emit_atom(const Emitter *emitter, const IrInstruction *instruction);
+LLVMValueRef emit_atom(Emitter *emitter, const IrInstruction *instruction);
 
 /* ---- hopper.c ---- */
 
 /* Makes a pointer parameter one that holds a tensor map. */
 void add_tensor_map_attributes(const Emitter *emitter, LLVMValueRef function, unsigned parameter);
 LLVMValueRef emit_matrix_store(const Emitter *emitter, const IrInstruction *store);
-LLVMValueRef emit_hopper_instruction(const Emitter *emitter, const IrInstruction *instruction);
+LLVMValueRef emit_hopper_instruction(Emitter *emitter, const IrInstruction *instruction);
 
 /* ---- device_log.c ---- */
 

@@ -45,7 +45,9 @@ typedef struct Emitter {
     const struct Vendor *vendor;
     LIST(FaultSite) faults;
     LLVMBasicBlockRef fault_record;
-    bool has_private_memory; /* in any kernel of the module */
+    LLVMValueRef register_fence;            /* the kernel's latest wgmma.fence, or NULL */
+    LIST(const IrValue *) fenced_fragments; /* that wgmma has taken since */
+    bool has_private_memory;                /* in any kernel of the module */
 } Emitter;
 
 /* ---- emitter.c ---- */

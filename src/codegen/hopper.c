@@ -111,12 +111,20 @@ static void write_copy(Assembly *assembly, const IrInstruction *copy, bool store
 }
 
 /* ---- wgmma ----
- * Its registers are private memory until LLVM promotes that. Nothing ties them to a fence or a
- * wait: ptxas follows them itself, and adds a fence or a wait wherever one is lacking. */
+ * Its registers are private memory until LLVM promotes that. Nothing may write them between the
+ * fence and the product, so any copy that LLVM needs of them must come before the fence. */
 
-static LLVMValueRef register_at(const Emitter *emitter, const IrInstruction *wgmma, size_t operand,
-                                unsigned index) {
-    return byte_offset(emitter, emit_operand(emitter, wgmma, operand), index * sizeof(float));
+enum { A_REGISTERS = 4 };
+
+static LLVMValueRef register_at(const Emitter *emitter, LLVMValueRef fragment, unsigned index) {
+    return byte_offset(emitter, fragment, index * sizeof(float));
+}
+
+static void write_registers(const Emitter *emitter, LLVMValueRef fragment, LLVMValueRef results,
+                            unsigned count) {
+    for (unsigned i = 0; i < count; i++)
+        LLVMBuildStore(emitter->builder, LLVMBuildExtractValue(emitter->builder, results, i, ""),
+                       register_at(emitter, fragment, i));
 }
 
 static LLVMValueRef read_register(const Emitter *emitter, IrType type, LLVMValueRef place) {
@@ -124,9 +132,45 @@ static LLVMValueRef read_register(const Emitter *emitter, IrType type, LLVMValue
     return LLVMBuildFreeze(emitter->builder, value, "");
 }
 
+/* A fragment's address is constant steps from a place on the stack, so it can be had anywhere. */
+static LLVMValueRef address_again(const Emitter *emitter, LLVMValueRef address) {
+    if (LLVMIsAAllocaInst(address)) return address;
+    LLVMValueRef base = address_again(emitter, LLVMGetOperand(address, 0));
+    LLVMValueRef step = LLVMInstructionClone(address);
+    LLVMSetOperand(step, 0, base);
+    LLVMInsertIntoBuilder(emitter->builder, step);
+    return step;
+}
+
+/* An empty statement that may have changed them gives each a register of its own, here. */
+static void settle_registers(const Emitter *emitter, LLVMValueRef fragment, IrType type,
+                             unsigned count) {
+    Assembly assembly = assembly_new(emitter);
+    text_append(&assembly.code, "");
+    for (unsigned i = 0; i < count; i++)
+        add_result(&assembly, ir_is_float(type.scalar) ? "f" : "r", type);
+    for (unsigned i = 0; i < count; i++)
+        add_argument(&assembly, wide_text(i).text,
+                     read_register(emitter, type, register_at(emitter, fragment, i)));
+    write_registers(emitter, fragment, assemble(&assembly), count);
+}
+
+/* Only the first product since the fence matters; it reads `count` of the fragment's registers. */
+static void tie_to_fence(Emitter *emitter, const IrValue *fragment, IrType type, unsigned count) {
+    for (size_t i = 0; i < emitter->fenced_fragments.count; i++)
+        if (emitter->fenced_fragments.items[i] == fragment) return;
+    APPEND(emitter->context, emitter->fenced_fragments, fragment);
+    if (!emitter->register_fence || !count) return;
+    LLVMBasicBlockRef current = LLVMGetInsertBlock(emitter->builder);
+    LLVMMetadataRef line = LLVMGetCurrentDebugLocation2(emitter->builder);
+    LLVMPositionBuilderBefore(emitter->builder, emitter->register_fence);
+    settle_registers(emitter, address_again(emitter, emit_value(emitter, fragment)), type, count);
+    LLVMPositionBuilderAtEnd(emitter->builder, current);
+    LLVMSetCurrentDebugLocation2(emitter->builder, line);
+}
+
 /* Gives what the instruction says for it. */
 static const char *write_matrix(Assembly *assembly, const IrInstruction *wgmma, int which) {
-    enum { A_REGISTERS = 4 };
     const Emitter *emitter = assembly->emitter;
     size_t first = LOW_WGMMA_MATRICES + (size_t)which * LOW_MATRIX_OPERANDS;
     if (which == ATOM_B || !wgmma->is_private) {
@@ -138,8 +182,8 @@ static const char *write_matrix(Assembly *assembly, const IrInstruction *wgmma, 
     }
     Text list = {.context = emitter->context};
     for (unsigned i = 0; i < A_REGISTERS; i++) {
-        LLVMValueRef value =
-            read_register(emitter, HALF_WORD, register_at(emitter, wgmma, first, i));
+        LLVMValueRef value = read_register(
+            emitter, HALF_WORD, register_at(emitter, emit_operand(emitter, wgmma, first), i));
         text_format(&list, "%s%s", i ? ", " : "{", add_argument(assembly, "r", value));
     }
     text_append(&list, "}");
@@ -166,20 +210,21 @@ static void write_wgmma(Assembly *assembly, const IrInstruction *wgmma) {
     text_append(code, "; }");
 }
 
-static void emit_wgmma(Assembly *assembly, const IrInstruction *wgmma) {
-    const Emitter *emitter = assembly->emitter;
+static void emit_wgmma(Emitter *emitter, const IrInstruction *wgmma) {
+    IrValue *const *operands = wgmma->operands.items;
     unsigned count = wgmma->index * WGMMA_ROWS / WARPGROUP_THREADS;
-    bool reads_sums = !is_integer_constant(wgmma->operands.items[LOW_WGMMA_ACCUMULATES], 0);
-    for (unsigned i = 0; i < count; i++) add_result(assembly, "f", SINGLE);
-    for (unsigned i = 0; reads_sums && i < count; i++)
-        add_argument(
-            assembly, wide_text(i).text,
-            read_register(emitter, SINGLE, register_at(emitter, wgmma, LOW_WGMMA_SUMS, i)));
-    write_wgmma(assembly, wgmma);
-    LLVMValueRef sums = assemble(assembly);
-    for (unsigned i = 0; i < count; i++)
-        LLVMBuildStore(emitter->builder, LLVMBuildExtractValue(emitter->builder, sums, i, ""),
-                       register_at(emitter, wgmma, LOW_WGMMA_SUMS, i));
+    unsigned read = is_integer_constant(operands[LOW_WGMMA_ACCUMULATES], 0) ? 0 : count;
+    tie_to_fence(emitter, operands[LOW_WGMMA_SUMS], SINGLE, read);
+    if (wgmma->is_private)
+        tie_to_fence(emitter, operands[LOW_WGMMA_MATRICES], HALF_WORD, A_REGISTERS);
+    Assembly assembly = assembly_new(emitter);
+    LLVMValueRef sums = emit_value(emitter, operands[LOW_WGMMA_SUMS]);
+    for (unsigned i = 0; i < count; i++) add_result(&assembly, "f", SINGLE);
+    for (unsigned i = 0; i < read; i++)
+        add_argument(&assembly, wide_text(i).text,
+                     read_register(emitter, SINGLE, register_at(emitter, sums, i)));
+    write_wgmma(&assembly, wgmma);
+    write_registers(emitter, sums, assemble(&assembly), count);
 }
 
 /* ---- The rest ---- */
@@ -201,13 +246,13 @@ LLVMValueRef emit_matrix_store(const Emitter *emitter, const IrInstruction *stor
     return assemble(&assembly);
 }
 
-LLVMValueRef emit_hopper_instruction(const Emitter *emitter, const IrInstruction *instruction) {
+LLVMValueRef emit_hopper_instruction(Emitter *emitter, const IrInstruction *instruction) {
     const HopperAtom *atom = hopper_atom(instruction->atom);
-    Assembly assembly = assembly_new(emitter);
     if (atom->kind == HOPPER_WGMMA) {
-        emit_wgmma(&assembly, instruction);
+        emit_wgmma(emitter, instruction);
         return NULL;
     }
+    Assembly assembly = assembly_new(emitter);
     if (!atom->operands) {
         write_copy(&assembly, instruction, atom->kind == HOPPER_TMA_STORE);
         return assemble(&assembly);
@@ -216,5 +261,10 @@ LLVMValueRef emit_hopper_instruction(const Emitter *emitter, const IrInstruction
     for (size_t i = 0; atom->operands[i]; i++)
         add_operand(&assembly, atom->operands[i] == 'n' ? "n" : "r", instruction, i);
     text_append(&assembly.code, atom->ptx);
-    return assemble(&assembly);
+    LLVMValueRef statement = assemble(&assembly);
+    if (atom->kind == HOPPER_WGMMA_FENCE) {
+        emitter->register_fence = statement;
+        emitter->fenced_fragments.count = 0;
+    }
+    return statement;
 }

@@ -300,6 +300,21 @@ def test_too_many_parameters_are_refused():
         compile_for("sm_80", function, "f64[1]", (1.0,) * 503).emit("asm")
 
 
+@pytest.mark.parametrize(("target", "most", "limit"), [("sm_80", 8, 500), ("gfx942", 2, 127)])
+def test_a_threads_own_memory_is_limited(target, most, limit):
+    def compile_with(count):
+        body = f"""
+for own in [mt.make_rmem_tensor(16000, mt.f32) for _ in range({count})]:
+    own[t] = x[t]
+    y[t] += own[n]
+"""
+        compile_for(target, kernel(body), "f32[?]", "f32[?]", 5).emit("asm")
+
+    compile_with(most)
+    with pytest.raises(mt.CompileError, match=f"'k' needs more than {limit} KB of stack"):
+        compile_with(most + 1)
+
+
 def test_too_long_a_message_is_refused():
     function = kernel("v = x[0] + mt.zeros((4097,), mt.f32)\nprint(*[v[i] for i in range(4097)])")
     with pytest.raises(mt.CompileError, match=r"shows 4097 values.* may show 4096"):
