@@ -102,7 +102,8 @@ bool hopper_run_warpgroup(Simulation *simulation, Team team) {
     products->open += kind == HOPPER_WGMMA_COMMIT;
     for (uint32_t i = 0; i < team.count; i++) {
         Thread *thread = &team.pairs[i].in[STAGED];
-        if (kind == HOPPER_WGMMA_FENCE) order_fence_registers(&simulation->order, thread->number);
+        if (kind == HOPPER_WGMMA_FENCE)
+            order_fence_registers(&simulation->order, thread->number, products->column);
         if (kind == HOPPER_WGMMA_WAIT) wait_for_groups(&simulation->order, products, thread);
     }
     return true;

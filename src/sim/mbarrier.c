@@ -15,6 +15,10 @@ static uintptr_t address_of(Thread *thread, size_t position, uint32_t block, Tou
 void mbarrier_make(Simulation *simulation, Thread *thread) {
     Context *context = simulation->context;
     uint32_t block = thread_block(thread), arrivals = (uint32_t)thread_integer(thread, NUMBER);
+    uintptr_t address = address_of(thread, POINTER, block, TOUCH_WRITE);
+    if (map_get(&simulation->hopper->mbarriers, address))
+        fail_thread(thread, "make it once, before the loop, and wait for each phase in turn",
+                    "makes an mbarrier a second time, which the hardware leaves undefined");
     Mbarrier barrier = {.place = &simulation->place,
                         .maker = thread->instruction,
                         .block = block,
@@ -22,8 +26,7 @@ void mbarrier_make(Simulation *simulation, Thread *thread) {
                         .arrivals = arrivals,
                         .missing = arrivals,
                         .waits = NEW_ARRAY(context, MbarrierWait, simulation->place.threads)};
-    map_set(context, &simulation->hopper->mbarriers,
-            address_of(thread, POINTER, block, TOUCH_WRITE),
+    map_set(context, &simulation->hopper->mbarriers, address,
             context_copy(context, &barrier, 1, sizeof barrier));
 }
 

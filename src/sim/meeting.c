@@ -45,13 +45,11 @@ static bool synchronise(Simulation *simulation, Team team) {
 
 /* ---- Numbered barriers ---- */
 
-/* Warps meet from any place that has the barrier's number and its size. */
+/* Warps meet from any place that has the barrier's number. */
 static Gathering *find_gathering(Simulation *simulation, Gathering wanted) {
     for (size_t i = 0; i < simulation->gatherings.count; i++) {
         Gathering *each = &simulation->gatherings.items[i];
-        if (each->block == wanted.block && each->number == wanted.number &&
-            each->threads == wanted.threads)
-            return each;
+        if (each->block == wanted.block && each->number == wanted.number) return each;
     }
     APPEND(simulation->context, simulation->gatherings, wanted);
     return &simulation->gatherings.items[simulation->gatherings.count - 1];
@@ -64,8 +62,38 @@ static void disperse(Simulation *simulation, Gathering *gathering) {
         order_acquire(&simulation->order, first_of(team), team.count, &gathering->clock);
         release(team);
     }
+    Clock spare = gathering->last_clock;
+    spare.count = 0;
+    gathering->last_clock = gathering->clock;
+    gathering->clock = spare;
+    gathering->last_arrived = gathering->arrived;
     gathering->arrived = gathering->waiting = 0;
-    gathering->clock.count = 0;
+}
+
+/* Whether the clock is past that warp's arrival in the last round, in any of its threads. */
+static bool follows_arrival(const Simulation *simulation, const Clock *known,
+                            const Gathering *gathering, uint32_t warp) {
+    Team team = warp_of(simulation, gathering->block, warp);
+    uint32_t grain = simulation->order.grain;
+    for (uint32_t thread = first_of(team); thread < first_of(team) + team.count; thread += grain)
+        if (clock_read(known, thread / grain) >= clock_read(&gathering->last_clock, thread / grain))
+            return true;
+    return false;
+}
+
+/* The hardware only counts, so a warp that could come a round early would take another's place. */
+static void require_turn(const Simulation *simulation, const Thread *thread, const Clock *known,
+                         const Gathering *gathering) {
+    for (uint32_t warp = 0; warp < place_warps(&simulation->place); warp++) {
+        if (!(gathering->last_arrived >> warp & 1) ||
+            follows_arrival(simulation, known, gathering, warp))
+            continue;
+        fail_thread(thread,
+                    "give each group of warps a barrier of its own, or order the two uses by "
+                    "another barrier",
+                    "may come to barrier %u before warp %u, and be counted in its place",
+                    gathering->number, warp);
+    }
 }
 
 static bool gather(Simulation *simulation, uint32_t block, uint32_t warp) {
@@ -82,8 +110,16 @@ static bool gather(Simulation *simulation, uint32_t block, uint32_t warp) {
         fail_thread(thread, "let the warps that it is meant for wait at it between the two",
                     "comes to barrier %u again, before its last arrival there has been met",
                     gathering->number);
+    if (gathering->arrived && gathering->threads != wanted.threads)
+        fail_thread(thread, "give all that meet there one count, and other groups another barrier",
+                    "takes barrier %u to be for %u threads, while it is in use for %u",
+                    gathering->number, wanted.threads, gathering->threads);
+    simulation->meeting.count = 0;
+    order_release(&simulation->order, thread->number, team.count, &simulation->meeting);
+    require_turn(simulation, thread, &simulation->meeting, gathering);
+    clock_merge(simulation->context, &gathering->clock, &simulation->meeting);
+    gathering->threads = wanted.threads;
     gathering->arrived |= 1U << warp;
-    order_release(&simulation->order, thread->number, team.count, &gathering->clock);
     if (atom && atom->kind == HOPPER_BARRIER_ARRIVE)
         release(team);
     else
@@ -135,8 +171,12 @@ static bool is_cluster_gathered(const Simulation *simulation) {
 }
 
 bool release_meetings(Simulation *simulation) {
-    if (is_cluster_gathered(simulation))
-        return synchronise(simulation, team_of(simulation, 0, place_threads(&simulation->place)));
+    if (is_cluster_gathered(simulation)) {
+        synchronise(simulation, team_of(simulation, 0, place_threads(&simulation->place)));
+        clock_merge(simulation->context, &simulation->order.before_cluster_barrier,
+                    &simulation->meeting);
+        return true;
+    }
     bool has_moved = false;
     for (uint32_t block = 0; block < simulation->place.blocks; block++)
         has_moved |= release_block(simulation, block);

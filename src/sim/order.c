@@ -27,7 +27,7 @@ void order_begin(Order *order, bool by_thread) {
     order->grain = by_thread ? 1 : order->place->warp_size;
     order->agents = (place_threads(order->place) + order->grain - 1) / order->grain;
     order->columns = 2 * order->agents;
-    order->tasks.count = order->register_fences.count = 0;
+    order->tasks.count = order->register_fences.count = order->before_cluster_barrier.count = 0;
     while (order->clocks.count < order->agents) APPEND(order->context, order->clocks, (Clock){0});
     for (uint32_t i = 0; i < order->agents; i++) order->clocks.items[i].count = 0;
 }
@@ -54,8 +54,10 @@ void order_fence_proxy(Order *order, uint32_t thread) {
     for (uint32_t i = 0; i < order->agents; i++) clock->items[order->agents + i] = clock->items[i];
 }
 
-void order_fence_registers(Order *order, uint32_t thread) {
-    tick(order, thread);
+void order_fence_registers(Order *order, uint32_t thread, uint32_t products) {
+    const Clock *clock = tick(order, thread);
+    if (products)
+        clock_raise(order->context, &order->register_fences, products, clock_read(clock, products));
     clock_raise(order->context, &order->register_fences, thread, order_now(order, thread));
 }
 

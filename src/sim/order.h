@@ -24,7 +24,8 @@ typedef struct Task Task;
 typedef struct TaskKind {
     const char *name;   /* "a TMA load" */
     const char *remedy; /* for what comes too soon after it */
-    bool is_in_order;   /* with the others of its column */
+    /* For a wgmma: whether it follows an earlier one of its column with no wait and no fence. */
+    bool (*follows)(const Task *task, const Task *earlier);
     /* More on how it stands to one thread, or "". May be NULL. */
     const char *(*explain)(Context *context, const Task *task, uint32_t thread);
 } TaskKind;
@@ -48,8 +49,11 @@ typedef struct Order {
     uint32_t agents, columns;
     LIST(Clock) clocks;
     LIST(Task) tasks;
-    Clock before_task;     /* what comes before the newest task */
-    Clock register_fences; /* by thread: its time after its last wgmma.fence */
+    Clock before_task;            /* what comes before the newest task */
+    Clock before_cluster_barrier; /* and before the newest barrier of the whole cluster */
+    /* By thread, its time after its last wgmma.fence; and by warpgroup's column of products, those
+     * that were over by then. */
+    Clock register_fences;
 } Order;
 
 /* Warps are agents enough where every barrier takes whole warps. */
@@ -69,7 +73,8 @@ void order_release(Order *order, uint32_t first, uint32_t count, Clock *clock);
 void order_acquire(Order *order, uint32_t first, uint32_t count, const Clock *clock);
 
 void order_fence_proxy(Order *order, uint32_t thread);
-void order_fence_registers(Order *order, uint32_t thread);
+/* `products` is the column of its warpgroup's, or 0. */
+void order_fence_registers(Order *order, uint32_t thread, uint32_t products);
 
 /* Never 0. */
 uint32_t order_new_column(Order *order);

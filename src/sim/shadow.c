@@ -103,12 +103,34 @@ static bool is_fenced(const Order *order, const Toucher *earlier, const Access *
            earlier->clock < clock_read(&order->before_task, order->agents + earlier->thread);
 }
 
+/* Whether they are two products of one warpgroup. */
+static bool are_chained(const Task *earlier, const Task *later) {
+    return earlier && later && later->column == earlier->column && later->kind->follows;
+}
+
 static bool is_over(const Shadow *shadow, const Task *earlier, const Toucher *later) {
     const Order *order = shadow->order;
     const Task *own = task_of(shadow, later);
-    if (own && own->column == earlier->column && own->kind->is_in_order) return true;
+    if (are_chained(earlier, own))
+        return own->kind->follows(own, earlier) ||
+               earlier->time < clock_read(&order->register_fences, earlier->column);
     const Clock *known = own ? &order->before_task : order_clock(order, later->thread);
     return earlier->time < clock_read(known, earlier->column);
+}
+
+/* An mbarrier's scope is its block, so between blocks only the cluster's barrier orders global
+ * memory. A TMA load is the exception: its news has the cluster's scope. */
+static bool lacks_cluster_barrier(const Shadow *shadow, const Toucher *earlier,
+                                  const Access *access) {
+    const Order *order = shadow->order;
+    uint32_t threads = shadow->place->threads;
+    if (earlier->thread / threads == access->toucher.thread / threads ||
+        region_is_scratch(access->region))
+        return false;
+    const Task *task = task_of(shadow, earlier);
+    const Clock *known = &order->before_cluster_barrier;
+    if (!task) return earlier->clock >= clock_read(known, earlier->thread / order->grain);
+    return earlier->touch != TOUCH_READ && task->time >= clock_read(known, task->column);
 }
 
 /* 0 if the earlier is ordered before the access; else 1 within a warp, 2 within a cluster, or 3. */
@@ -117,6 +139,7 @@ static int distance(const Shadow *shadow, const Toucher *earlier, const Access *
     const Toucher *later = &access->toucher;
     if (!earlier->instruction || earlier->serial < shadow->place->first_serial) return 0;
     if (earlier->serial != later->serial || earlier->is_in_flight) return 3;
+    if (lacks_cluster_barrier(shadow, earlier, access)) return 2;
     if (earlier->is_task) return is_over(shadow, task_of(shadow, earlier), later) ? 0 : 2;
     if (later->is_task) return is_fenced(order, earlier, access) ? 0 : 2;
     if (earlier->thread == later->thread ||
@@ -187,6 +210,9 @@ static noreturn void fail_race(const Shadow *shadow, const Access *access, const
     const char *why = "and nothing orders the two";
     if (other->is_in_flight) {
         why = "in a copy that it has not waited for";
+    } else if (are_chained(earlier, later)) {
+        why = "in a wgmma of another shape";
+        remedy = "commit and wait for the first, and then call mt.nvidia.warpgroup_fence()";
     } else if (earlier) {
         why = string_format(context, "in %s that is not known to be over%s", earlier->kind->name,
                             later && later->kind == earlier->kind

@@ -31,6 +31,8 @@ typedef struct Gathering {
     uint32_t block, number, threads;
     uint32_t arrived, waiting;
     Clock clock;
+    uint32_t last_arrived; /* the same, of the round before */
+    Clock last_clock;
 } Gathering;
 
 /* The runtime is given a call and a plan of the simulation's own, whose slots grow as they must. */

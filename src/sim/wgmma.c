@@ -150,10 +150,15 @@ static void multiply(Team team, int program) {
     for (int i = 0; i < WARPGROUP_THREADS; i++) add_to_sums(&product, i, a, b);
 }
 
+static bool has_same_shape(const Task *task, const Task *earlier) {
+    const IrInstruction *own = task->instruction, *other = earlier->instruction;
+    return own->index == other->index && dtype_bytes(own->dtype) == dtype_bytes(other->dtype);
+}
+
 static const TaskKind WGMMA = {
     "a wgmma",
     "commit it, and wait for its group, before its sums are used or its operands are released",
-    .is_in_order = true};
+    .follows = has_same_shape};
 
 void wgmma_multiply(Simulation *simulation, Team team) {
     Order *order = &simulation->order;

@@ -370,6 +370,80 @@ def test_wgmma_of_each_dtype_and_from_registers(run, shape, n, forms, dtypes, th
     check_product(run, shape, n, forms, dtypes, threads)
 
 
+def add_products_of_two_shapes(a, b, out):
+    tiles = [staged(x[0:64, 0 : 32 // x.dtype.itemsize], 1, 32) for x in (a, b)]
+    mmas = [
+        mt.make_tiled_mma(mt.nvidia.WarpgroupMmaOp(x.dtype, 64)).get_slice(mt.thread_idx.x)
+        for x in (a, b)
+    ]
+    sums = mmas[0].make_fragment_C(mmas[0].partition_shape_C((64, 64)))
+    sums.fill(0)
+    mt.nvidia.fence_proxy_async()
+    mt.barrier()
+    for mma, tile in zip(mmas, tiles, strict=True):
+        mt.nvidia.warpgroup_fence()
+        mt.gemm(mma, sums, mma.partition_A(tile), mma.partition_B(tile), sums)
+        mt.nvidia.warpgroup_commit()
+        mt.nvidia.warpgroup_wait(0)
+    mt.copy(sums, mmas[0].partition_C(out[0:64, 0:64]))
+
+
+@pytest.mark.portable
+def test_products_of_two_shapes_share_sums_across_a_wait_and_a_fence(run):
+    a, b = whole_numbers((64, 16), np.float16), whole_numbers((64, 32), E4M3, 1)
+    out = np.zeros((64, 64), np.float32)
+    run(launch, add_products_of_two_shapes, (128,), a, b, out)
+    both = np.hstack([a.astype(np.float64), b.astype(np.float64)])
+    np.testing.assert_array_equal(out, both @ both.T)
+
+
+def multiply_equal_values(b, out):
+    """Each fragment is one value, which has to be copied into all of its registers."""
+    op = mt.nvidia.WarpgroupMmaOp(b.dtype, 16, a_in_registers=True)
+    mma = mt.make_tiled_mma(op).get_slice(mt.thread_idx.x)
+    right = mma.partition_B(staged(b[0:16, 0:32], 1, 64))
+    left = mma.make_fragment_A(mma.partition_shape_A((64, 32)))
+    sums = mma.make_fragment_C(mma.partition_shape_C((64, 16)))
+    left.fill(b[0, 0])
+    sums.fill(b[0, 1].to(mt.f32))
+    mt.nvidia.fence_proxy_async()
+    mt.barrier()
+    mt.nvidia.warpgroup_fence()
+    mt.gemm(mma, sums, left, right, sums)
+    mt.nvidia.warpgroup_commit()
+    mt.nvidia.warpgroup_wait(0)
+    mt.copy(sums, mma.partition_C(out[0:64, 0:16]))
+
+
+@pytest.mark.portable
+def test_fragments_are_written_before_the_fence(run):
+    b, out = whole_numbers((16, 32), np.float16), np.zeros((64, 16), np.float32)
+    run(launch, multiply_equal_values, (128,), b, out)
+    np.testing.assert_array_equal(out, np.tile(b[0, 0] * b.sum(axis=1) + b[0, 1], (64, 1)))
+    ptx = launch.compile(multiply_equal_values, (128,), b, out, target="sm_90a").emit("asm")
+    batches = re.findall(r"wgmma\.fence(.*?)wgmma\.wait_group", ptx, re.DOTALL)
+    assert batches
+    for batch in batches:
+        fragments = re.findall(r"%r\d+", "".join(re.findall(r"wgmma\.mma_async.*", batch)))
+        others = re.findall(r"%r\d+", re.sub(r"wgmma\.mma_async.*", "", batch))
+        assert fragments and not set(fragments) & set(others)
+
+
+def pass_between_blocks(y):
+    if mt.block_idx.x == 0:
+        y[0] = 7
+    mt.nvidia.cluster_sync()
+    if mt.block_idx.x == 1:
+        y[1] = y[0]
+
+
+@pytest.mark.portable
+def test_the_clusters_barrier_orders_global_memory(run):
+    y = np.zeros(2, np.int32)
+    run(launch, pass_between_blocks, (1, 2, 2), y)
+    assert y.tolist() == [7, 7]
+
+
 def multiply_chosen_stages(a, stages, out):
     """Each stage is loaded, and checked, after the fence."""
     tiles = mt.nvidia.shared_tiles((64, 16), a.dtype, 2)
