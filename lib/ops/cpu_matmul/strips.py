@@ -22,10 +22,9 @@ FEW_ROWS = 6  # up to which shallow strips are spaced
 FEWEST_DEEP = 4  # rows from which strips are deep, if they can be
 SHORT_ROW = 1024  # of b, up to which neighbouring rows are read well together
 CROWDED_BYTES = 2048  # rows that are a multiple of this apart share a few sets of each cache
-DEEP_REGISTERS = 128  # of b, that a deep panel fills. A few such panels fit the first cache.
 GATHERED = 16  # spaced strips whose terms of a are gathered together
 SUM_BYTES = 384 << 10  # of a block, so that they stay in the second cache
-PART_DEPTH = 512  # for each row of a, at most; its sums are then a small part of the traffic
+PART_DEPTH = 512  # for each row of a, so that sums are few beside b; twice that with several tiles
 
 
 @mt.struct
@@ -197,14 +196,12 @@ def add_parts(products, parts, width):
 
 
 def launch(product, strips):
-    """Shallow strips want long rows, so blocks share out the depth before the columns, and a
-    second kernel adds up their parts. Their number is a power of two, which workers share well but
-    do not choose."""
+    """Long rows are read best, so blocks share out the depth before the columns, and another kernel
+    adds up their parts. Those are a power of two, which workers share well but do not choose."""
     if product.is_empty:
         return
     arithmetic, rows, batches = strips.arithmetic, product.rows, product.batches
-    most = max(PART_DEPTH * rows, 4 * product.columns if strips.is_deep else 0)
-    count = 1 << (product.depth // most).bit_length()
+    count = 1 << (product.depth // (PART_DEPTH * min(strips.tiles, 2) * rows)).bit_length()
     parts = mt.empty((batches, count, rows, product.columns if count > 1 else 0), arithmetic.total)
     part_depth = mt.ceil_div(product.depth, count * strips.depth) * strips.depth
 
@@ -218,11 +215,11 @@ def launch(product, strips):
 
 
 def deep_strips(arithmetic, height):
-    """Two or three panels are fetched ahead. Its tiles of b serve only for ragged edges."""
+    """With what is fetched ahead, a panel fits the first cache. Tiles of b serve ragged edges."""
     word = arithmetic.word
     registers = min((mt.target.vector_registers - 2) // (height + 1), 4) // word * word
-    tiles = DEEP_REGISTERS // registers // 2
-    return Strips(arithmetic, 2, registers, (registers + 4) // word, tiles, height)
+    tiles = 24 if registers > 2 else 32
+    return Strips(arithmetic, 2, registers, lines_ahead=6 // word, tiles=tiles, height=height)
 
 
 def multiply_deep(product, arithmetic):
@@ -233,6 +230,18 @@ def multiply_deep(product, arithmetic):
         if height == most or mt.specialize(wanted <= height):
             launch(product, deep_strips(arithmetic, height))
             return
+
+
+def multiply_spaced(product, arithmetic, is_crowded):
+    """With the fewest rows, the processor follows a dozen streams better alone, or half as many if
+    they are crowded."""
+    is_least = product.rows < FEWEST_DEEP
+    if mt.specialize(product.rows == 1 or (is_least and is_crowded)):
+        launch(product, Strips(arithmetic, words=6, registers=4, lines_ahead=0, is_spaced=True))
+    elif arithmetic.word == 1 and mt.specialize(is_least):
+        launch(product, Strips(arithmetic, words=12, registers=2, lines_ahead=0, is_spaced=True))
+    else:
+        launch(product, Strips(arithmetic, words=8, registers=2, lines_ahead=8, is_spaced=True))
 
 
 def multiply(product):
@@ -246,7 +255,5 @@ def multiply(product):
         launch(product, Strips(arithmetic, words=6, registers=4, lines_ahead=12, tiles=3))
     elif mt.specialize(product.columns <= SHORT_ROW):
         launch(product, Strips(arithmetic, words=8, registers=2, lines_ahead=16))
-    elif mt.specialize(product.rows > 1):
-        launch(product, Strips(arithmetic, words=8, registers=2, lines_ahead=8, is_spaced=True))
     else:
-        launch(product, Strips(arithmetic, words=6, registers=4, lines_ahead=0, is_spaced=True))
+        multiply_spaced(product, arithmetic, is_crowded)
