@@ -146,14 +146,14 @@ static LLVMValueRef emit_network_step(const Emitter *emitter, const IrInstructio
     if (result->type.scalar == IR_F32 && fills_avx512_register(emitter, operands[0]) &&
         merges_two(result) && needs_avx512_permutation(shuffle->lanes, result->type.lanes))
         return emit_avx512_permutation(emitter, operands[0], operands[1], shuffle->lanes);
+    bool joins_masks = result->type.scalar == IR_I1 && operands[0] != operands[1];
+    for (size_t i = 0; joins_masks && i < COUNT_OF(sources); i++)
+        sources[i] = emit_shuffled_mask(emitter, sources[i]);
     bool is_inner = result->type.scalar == IR_F32 && merges_two(result) &&
                     merges_two(shuffle->operands.items[0]) &&
                     merges_two(shuffle->operands.items[1]);
-    for (size_t i = 0; is_inner && i < COUNT_OF(sources); i++) {
-        if (!LLVMIsAShuffleVectorInst(sources[i])) continue;
-        LLVMTypeRef type = LLVMTypeOf(sources[i]);
-        sources[i] = call_intrinsic(emitter, "llvm.arithmetic.fence", &type, 1, &operands[i], 1);
-    }
+    for (size_t i = 0; is_inner && i < COUNT_OF(sources); i++)
+        if (LLVMIsAShuffleVectorInst(sources[i])) sources[i] = emit_opaque(emitter, sources[i]);
     return emit_shuffle(emitter, sources[0], sources[1], shuffle->lanes, result->type.lanes);
 }
 

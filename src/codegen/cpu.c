@@ -42,6 +42,26 @@ LLVMValueRef emit_store_mask(const Emitter *emitter, LLVMValueRef mask, IrScalar
     return size < MASK_REGISTER_LANES ? emit_shuffle(emitter, mask, mask, lanes, size) : mask;
 }
 
+/* With no mask registers, LLVM 22 may read a whole register's worth of memory for a load whose mask
+ * it finds, late, to be all false. So it may not see into the mask. */
+LLVMValueRef emit_load_mask(const Emitter *emitter, LLVMValueRef mask, IrScalar loaded) {
+    if (emitter->target->has_mask_registers || LLVMIsConstant(mask)) return mask;
+    bool is_wide = scalar_bits(loaded) == 64;
+    IrScalar word = is_wide ? IR_I64 : IR_I32;
+    LLVMValueRef signs = emit_cast(emitter, LLVMBitCast, emit_cast(emitter, LLVMSExt, mask, word),
+                                   is_wide ? IR_F64 : IR_F32);
+    signs = emit_cast(emitter, LLVMBitCast, emit_opaque(emitter, signs), word);
+    return LLVMBuildICmp(emitter->builder, LLVMIntSLT, signs, LLVMConstNull(LLVMTypeOf(signs)), "");
+}
+
+/* Where LLVM 22 knows that one of two masks is all false, it may shift the other to shuffle them,
+ * and let in lanes from a wider mask that that one is part of. */
+LLVMValueRef emit_shuffled_mask(const Emitter *emitter, LLVMValueRef mask) {
+    bool can_hide = emitter->target->has_mask_registers &&
+                    LLVMGetVectorSize(LLVMTypeOf(mask)) >= MASK_REGISTER_LANES;
+    return can_hide ? hide_origin(emitter, mask) : mask;
+}
+
 LLVMValueRef emit_lane_bits(const Emitter *emitter, LLVMValueRef mask) {
     if (emitter->target->has_mask_registers)
         mask = hide_origin(emitter, pad_mask(emitter, mask, MASK_REGISTER_LANES));

@@ -168,6 +168,11 @@ LLVMValueRef read_constant(const Emitter *emitter, LLVMValueRef constant) {
                           "");
 }
 
+LLVMValueRef emit_opaque(const Emitter *emitter, LLVMValueRef floats) {
+    LLVMTypeRef type = LLVMTypeOf(floats);
+    return call_intrinsic(emitter, "llvm.arithmetic.fence", &type, 1, &floats, 1);
+}
+
 LLVMBasicBlockRef move_to_prologue(const Emitter *emitter) {
     LLVMBasicBlockRef current = LLVMGetInsertBlock(emitter->builder);
     LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(emitter->function);

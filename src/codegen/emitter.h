@@ -81,6 +81,8 @@ LLVMValueRef emit_splat(const Emitter *emitter, IrType type, LLVMValueRef scalar
 LLVMValueRef byte_offset(const Emitter *emitter, LLVMValueRef pointer, size_t bytes);
 /* A register's worth, from memory, where LLVM does not look at its lanes. */
 LLVMValueRef read_constant(const Emitter *emitter, LLVMValueRef constant);
+/* The same floats, at no cost, but LLVM does not look at how they were made. */
+LLVMValueRef emit_opaque(const Emitter *emitter, LLVMValueRef floats);
 /* Gives the block to go back to. */
 LLVMBasicBlockRef move_to_prologue(const Emitter *emitter);
 LLVMValueRef stack_space(const Emitter *emitter, size_t bytes, unsigned alignment);
@@ -177,8 +179,11 @@ LLVMValueRef emit_avx512_permutation(const Emitter *emitter, LLVMValueRef a, LLV
                                      const uint32_t *lanes);
 LLVMValueRef emit_wide_quotient(const Emitter *emitter, LLVMValueRef a, LLVMValueRef b);
 LLVMValueRef emit_lane_bits(const Emitter *emitter, LLVMValueRef mask);
-/* What a masked store of consecutive elements must be given for its mask. */
+/* What a masked load or store of consecutive elements must be given for its mask. */
+LLVMValueRef emit_load_mask(const Emitter *emitter, LLVMValueRef mask, IrScalar loaded);
 LLVMValueRef emit_store_mask(const Emitter *emitter, LLVMValueRef mask, IrScalar stored);
+/* And a shuffle of two masks, for each of them. */
+LLVMValueRef emit_shuffled_mask(const Emitter *emitter, LLVMValueRef mask);
 void emit_fence(const Emitter *emitter);
 
 #endif

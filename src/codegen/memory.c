@@ -103,9 +103,10 @@ static LLVMValueRef access_by_intrinsic(const Emitter *emitter, const Access *ac
                                                 access->pointer, access->offsets)
                                          : access->pointer;
     LLVMTypeRef overloads[] = {LLVMTypeOf(access->data), LLVMTypeOf(where)};
-    LLVMValueRef mask = access->writes && !access->offsets
-                            ? emit_store_mask(emitter, access->mask, access->type.scalar)
-                            : access->mask;
+    LLVMValueRef mask = access->mask;
+    if (!access->offsets)
+        mask =
+            (access->writes ? emit_store_mask : emit_load_mask)(emitter, mask, access->type.scalar);
     LLVMValueRef arguments[4], *next = arguments;
     if (access->writes) *next++ = access->data;
     *next++ = where;

@@ -420,6 +420,41 @@ def spaced_rows(x: mt.Tensor, step: int, turns: int):
     return out
 
 
+@pytest.mark.parametrize(
+    ("mask", "step"),
+    [
+        ("(3 * i[:4] + 2 >= mt.arange(16)) & (keep[:16].load() > 3)", -1),
+        ("swapped((i == mt.arange(8)) & (keep[:8].load() > 3))", 1),
+    ],
+)
+def test_lanes_that_a_mask_always_leaves_out_are_not_read(run, mask, step):
+    source = f"""
+def swapped(v):
+    return mt.concatenate([v[:, 4:], v[:, :4]], axis=1)
+
+def mask_of(keep):
+    i = mt.arange(8)[:, None]
+    return {mask}
+"""
+    launch = mt.module(f"""{source}
+@mt.kernel
+def kernel(x, y, keep):
+    mask = mask_of(keep)
+    rows, columns = mask.shape
+    y[:rows, :columns] = x[:, ::{step}][:rows, :columns].load(mask=mask, fill=0)
+
+@mt.jit
+def launch(x, y, keep):
+    kernel(x, y, keep).launch(grid=1)
+""").launch
+    keep, reference = np.full(16, 5, np.int16), {"mt": np}
+    exec(source.replace(".load()", ""), reference)
+    kept = reference["mask_of"](keep)
+    x, y = np.ones(kept.shape, np.int64), np.zeros(kept.shape, np.int64)
+    run(launch, x, y, keep)
+    np.testing.assert_array_equal(y, kept)
+
+
 def test_a_whole_tile_with_a_run_time_step_has_no_masks():
     x = np.arange(20 * 16, dtype=np.float32).reshape(20, 16)
     padded = np.concatenate([x, np.ones_like(x)])
