@@ -201,8 +201,21 @@ static IrValues whole_version_arm(Lowering *lowering, void *loop, bool whole) {
     return whole ? version_arm(lowering, loop, true) : (IrValues){0};
 }
 
+static bool nests_loops(const IrBlock *block, int levels) {
+    for (size_t i = 0; block && levels && i < block->instructions.count; i++) {
+        const IrInstruction *each = block->instructions.items[i];
+        int within = levels - (each->operation == IR_LOOP);
+        if (each->blocks[0] &&
+            (nests_loops(each->blocks[0], within) || nests_loops(each->blocks[1], within)))
+            return true;
+    }
+    return levels == 0;
+}
+
+/* Far outside the innermost loop, a test costs too little to repay a copy. */
 static IrValues lower_versions(Lowering *lowering, Loop *loop) {
-    if (lowering->versions_left &&
+    enum { FAR_LEVELS = 3 };
+    if (lowering->versions_left && !nests_loops(loop->high->blocks[0], FAR_LEVELS) &&
         block_size(lowering, loop->high->blocks[0]) <= VERSIONED_SIZE_LIMIT)
         loop->wholeness = invariant_wholeness(lowering, loop->high);
     if (!loop->wholeness.count) return lower_unrolled(lowering, loop, loop->high->unroll);

@@ -81,20 +81,35 @@ class Piece:
             sums = self.add_step(sums, words, j * steps + i)
         return sums
 
-    def finish(self, sums, rows, depth):
-        """Adds what is left after the last whole line, and unfolds."""
+    def finish(self, sums, rest, depth):
         line, step = self.tiling.arithmetic.line, self.tiling.step
-        for i in range(depth // line * (line // step), mt.ceil_div(depth, step)):
-            sums = self.add_step(sums, load(rows, i * step, step, fill=0.0), i)
+        for i in range(mt.ceil_div(depth % line, step)):
+            words = rest[:, i * step : (i + 1) * step].load()
+            sums = self.add_step(sums, words, depth // line * (line // step) + i)
         return sums.sum(axis=-1)
 
 
-def multiply_tile(rows, pieces, fetch):
-    """Of two lists. `fetch` is called with the start of each line of the rows."""
+def depth_of(rows, tiling):
+    return min(rows[0].shape[0], tiling.depth)
+
+
+def rest_of(rows, tiling):
+    """A copy of what follows their last whole line, with zeros after it."""
+    depth, line = depth_of(rows, tiling), tiling.arithmetic.line
+    rest = scratch((len(rows), line), tiling.arithmetic.factor)
+    for k in range(depth // line * line, depth, line):
+        rest.store(load(rows, k, line, fill=0.0))
+    return rest
+
+
+def multiply_tile(rows, pieces, fetch, rest=None):
+    """Of two lists. `fetch` is called with the start of each line of the rows. Tiles that have the
+    same rows may share their `rest`."""
     tiling = pieces[0].tiling
-    depth, line = min(rows[0].shape[0], tiling.depth), tiling.arithmetic.line
+    depth, line = depth_of(rows, tiling), tiling.arithmetic.line
     sums = [piece.zeros() for piece in pieces]
     for j in range(depth // line):
         fetch(j * line)
         sums = [piece.add_line(sums[i], rows, j) for i, piece in enumerate(pieces)]
-    return mt.concatenate([each.finish(sums[i], rows, depth) for i, each in enumerate(pieces)], 1)
+    rest = rest_of(rows, tiling) if rest is None else rest
+    return mt.concatenate([each.finish(sums[i], rest, depth) for i, each in enumerate(pieces)], 1)

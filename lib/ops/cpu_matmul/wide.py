@@ -12,7 +12,7 @@ import muntin as mt
 from muntin.ops.cpu_matmul.arithmetic import LINE_BYTES, arithmetic_of, scratch
 from muntin.ops.cpu_matmul.blocks import MOST_PANELS, MOST_TILES, cut_for
 from muntin.ops.cpu_matmul.packing import pack
-from muntin.ops.cpu_matmul.tiles import HEIGHT, Piece, Tiling, multiply_tile
+from muntin.ops.cpu_matmul.tiles import HEIGHT, Piece, Tiling, multiply_tile, rest_of
 from muntin.ops.product import in_rows, is_contiguous
 
 STEPS = 1024  # in a panel, at most
@@ -102,21 +102,24 @@ def fetch_panels(chunk, block, tile, first, k, tiling):
         mt.prefetch(runs[piece * count : (piece + 1) * count, :])
 
 
-def multiply_panels(rows, panels, first, count, fetch, tiling):
-    """A whole tile's sums, of which only those of `count` panels are computed."""
+def multiply_panels(rows, rest, panels, first, count, fetch, tiling):
+    """A whole tile's sums, of which those of `count` panels are wanted. Fewer than half would be
+    hardly faster, so there the last is repeated."""
+    least = tiling.panels // 2
 
     def of(some):
-        piece = Piece([panels[first + i, ...] for i in range(some)], tiling)
-        return multiply_tile(rows, [piece], fetch)
+        last = max(count - 1, 0) if some == least else some
+        piece = Piece([panels[first + min(i, last), ...] for i in range(some)], tiling)
+        return multiply_tile(rows, [piece], fetch, rest)
 
-    for some in mt.range_constexpr(1, tiling.panels):
+    for some in mt.range_constexpr(least, tiling.panels):
         if count <= some:
-            rest = HEIGHT, (tiling.panels - some) * tiling.width
-            return mt.concatenate([of(some), mt.zeros(rest, tiling.arithmetic.total)], axis=1)
+            others = HEIGHT, (tiling.panels - some) * tiling.width
+            return mt.concatenate([of(some), mt.zeros(others, tiling.arithmetic.total)], axis=1)
     return of(tiling.panels)
 
 
-def take_turns(chunk, block, tile, rows, fetch_rows, panels, tiling):
+def take_turns(chunk, block, tile, rows, rest, fetch_rows, panels, tiling):
     """The last few are each a panel short, since a narrower one would not keep the multipliers
     busy."""
     across, (begin, end) = tiling.panels, block.panels_of(tile)
@@ -134,7 +137,7 @@ def take_turns(chunk, block, tile, rows, fetch_rows, panels, tiling):
 
         if chunk.start > 0:
             mt.prefetch(partial[tile, turn, ...])
-        sums = multiply_panels(rows, panels, first, last - first, fetch, tiling)
+        sums = multiply_panels(rows, rest, panels, first, last - first, fetch, tiling)
         left, right = [(block.base + panel) * tiling.width for panel in (first, last)]
         chunk.finish(sums, partial[tile, turn, ...], block.top + tile * HEIGHT, left, right)
 
@@ -189,9 +192,11 @@ def multiply_block(products, cut):
                 rows, fetch = rows_in_place(chunk.a, row)
             else:
                 rows, fetch = rows_in_slab(chunk.a, row, tile % SLAB, tiling)
-            take_turns(chunk, block, tile, rows, fetch, panels, tiling)
+            rest = rest_of(rows, tiling)
+            take_turns(chunk, block, tile, rows, rest, fetch, panels, tiling)
             for i in range(fringe_count if cut.has_turn(x, tile) else 0):
-                sums = multiply_tile(rows, [Piece([fringe_panels[i, ...]], fringe)], lambda k: None)
+                piece = Piece([fringe_panels[i, ...]], fringe)
+                sums = multiply_tile(rows, [piece], lambda k: None, rest)
                 left = fringe_left + i * fringe.width
                 chunk.finish(sums, partial[tile, i, ...], row, left, left + fringe.width)
 
