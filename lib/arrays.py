@@ -76,7 +76,9 @@ def sample_of(x: Any, axis: Any) -> Any:
     axes = axes_of(x, axis)
     if not axes or axes[-1] == x.ndim - 1:
         return x
-    return x[(*[slice(None)] * axes[0], slice(0, mt.ceil_div(x.shape[axes[0]], 16)))]
+    # One row alone would be read outside any sweep, and then out= could not be the argument.
+    length = mt.maximum(mt.ceil_div(x.shape[axes[0]], 16), 2)
+    return x[(*[slice(None)] * axes[0], slice(0, length))]
 
 
 def wide_variance(x: Any, axis: Any, keepdims: Any, ddof: Any) -> Any:

@@ -1,8 +1,7 @@
 /* Which arguments out= may be. An output can take an input's place if each element is read only by
- * the turn that overwrites it, or by an earlier kernel. */
+ * the turn that overwrites it, by an earlier sweep of that row, or by an earlier kernel. */
 #include "fuse/kernel.h"
 #include "stage/obligation.h"
-#include <string.h>
 
 enum { MOST_HANDOVERS = 8 };
 
@@ -12,10 +11,30 @@ struct Meeting {
     bool may_be_same;
 };
 
-static bool is_at(const Store *store, const Tensor *output, const Reach *read) {
-    int32_t rank = layout_rank(output->layout);
-    return store->reach.tensor == output && layout_rank(read->tensor->layout) == rank &&
-           !memcmp(store->reach.point, read->point, (size_t)rank * sizeof(Sym));
+/* Whether only reductions go along it, which are over before the last sweep begins. */
+static bool is_only_reduced(const FusedKernel *kernel, Sym variable) {
+    bool is_found = false;
+    for (size_t i = 0; i < kernel->sweeps.count; i++) {
+        const Sweep *sweep = kernel->sweeps.items[i];
+        for (int32_t j = 0; j < sweep->nest->extents.rank; j++) {
+            if (!sym_same(sweep->nest->variables[j], variable)) continue;
+            if (!sweep->reductions.count || sweep == last_sweep(kernel)) return false;
+            is_found = true;
+        }
+    }
+    return is_found;
+}
+
+/* The read is of the element that is stored, or else is an earlier sweep's in the same row. */
+static bool is_in_time(const FusedKernel *kernel, const Reach *read, const Reach *store) {
+    int32_t rank = layout_rank(store->tensor->layout);
+    bool is = layout_rank(read->tensor->layout) == rank;
+    for (int32_t i = 0; is && i < rank; i++) {
+        const Coordinate *stored = coordinate_of(store->point[i]);
+        is = sym_same(read->point[i], store->point[i]) ||
+             (stored && stored->is_inner && is_only_reduced(kernel, read->point[i]));
+    }
+    return is;
 }
 
 /* A turn makes all of its loads before its first store. */
@@ -24,8 +43,9 @@ static bool is_read_where_written(const FusedKernel *kernel, const Reach *read,
     const Sweep *last = last_sweep(kernel);
     const Store *stores = last ? last->stores.items : kernel->stores.items;
     size_t count = last ? last->stores.count : kernel->stores.count;
-    for (size_t i = 0; i < count && kernel->nests.count <= 1; i++)
-        if (is_at(&stores[i], output, read)) return true;
+    for (size_t i = 0; i < count; i++)
+        if (stores[i].reach.tensor == output && is_in_time(kernel, read, &stores[i].reach))
+            return true;
     return false;
 }
 

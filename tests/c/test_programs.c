@@ -83,7 +83,9 @@ static void test_softmax(void **state) {
         muntin_result_release(result);
         free(x.memory);
     }
-    assert_int_equal(muntin_function_compilations(softmax), 3); /* unit stride: last, first, none */
+    /* The unit stride last, first or nowhere; and for a large transposed input, a kernel that
+     * copies it and one that reads the copy. */
+    assert_int_equal(muntin_function_compilations(softmax), 3 + 2);
     muntin_function_release(softmax);
 }
 
@@ -118,7 +120,8 @@ static void test_matmul(void **state) {
         free(a.memory);
         free(b.memory);
     }
-    assert_in_range(muntin_function_compilations(matmul), 1, 9);
+    /* Each pair of orders; and where the second is transposed, those two kernels again. */
+    assert_in_range(muntin_function_compilations(matmul), 1, 3 * 3 + 3 * 2);
     muntin_function_release(matmul);
 }
 

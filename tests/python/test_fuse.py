@@ -374,6 +374,7 @@ def test_out_takes_the_results():
         "x * y, x + y",
         "(x + y) / mt.abs(x + y).max(axis=1, keepdims=True), x + y",
         "x - x.mean(axis=0), y - (x * y).mean(axis=0)",
+        "x - x.var(axis=0), y * (x + y).std(axis=0)",
     ],
 )
 def test_out_may_be_the_arguments(expression, shape):
