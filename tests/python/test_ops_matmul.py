@@ -36,7 +36,7 @@ KERNELS = [
     (5, 101, 1100, "contiguous", "padded"),
     (75, 50, 3, "contiguous", "contiguous"),
     (1, 601, 1027, "contiguous", "contiguous"),
-    (9, 277, 70, "contiguous", "contiguous"),
+    (15, 277, 70, "contiguous", "contiguous"),
     (2, 101, 1100, "contiguous", "padded"),
     (17, 41, 3072, "contiguous", "contiguous"),
     (10, 131, 75, "contiguous", "transposed"),
@@ -116,9 +116,9 @@ def test_each_narrow_width(m):
     check("cpu", *factors(m, 439, 67, right="transposed"))
 
 
-@pytest.mark.parametrize(("m", "dtype"), [(4, BF16), (7, F32), (14, BF16), (29, F32), (61, BF16)])
+@pytest.mark.parametrize(("m", "dtype"), [(4, BF16), (7, F32), (14, BF16), (31, F32), (61, BF16)])
 def test_deep_strips_of_several_heights(m, dtype):
-    for k, n in (1301, 45), (263, 1011), (3, 17000):
+    for k, n in (4301, 69), (263, 1011), (3, 17000):
         check("cpu", *factors(m, k, n, dtype))
 
 

@@ -99,8 +99,8 @@ def fold_for(lanes, width, registers):
 
 
 def tilings_for(arithmetic, *widths):
-    """A tile's row is folded into few registers, so that the tile can be tall: b comes from the
-    second cache once for each tile, and that delays a. Two let each word of a serve twice."""
+    """A tile is tall, since b comes from the second cache once for each, and that delays a. So its
+    row is folded into few registers; but not into one, where each word of a would serve once."""
     lanes = arithmetic.lanes
     first = fold_for(lanes, widths[0], 2)
     spare = mt.clip((arithmetic.width - widths[0] * first) // lanes, 1, 2)

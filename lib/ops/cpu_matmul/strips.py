@@ -34,7 +34,7 @@ class Strips:
     registers: Any  # across it
     lines_ahead: Any  # that are fetched in each row; with 0, the processor does that better
     tiles: Any = 1  # down a strip; sums come from the second cache once for all of them
-    height: Any = 1  # of a tile of sums
+    height: Any = 1  # of a tile of sums, at most
     is_spaced: Any = False
 
     @property
@@ -54,13 +54,10 @@ class Strips:
         """The rows of panels that a block has room for."""
         return SUM_BYTES // (self.width * self.arithmetic.total.itemsize)
 
-    @property
-    def most_rows(self):
-        return MOST_ROWS + self.height - 1
 
-    def rows_for(self, a):
-        """In whole tiles."""
-        return min(mt.ceil_div(a.shape[0], self.height) * self.height, self.most_rows)
+def most_height():
+    """Of a tile that is two registers wide, with room for its factors."""
+    return mt.target.vector_registers // 2 - 2
 
 
 def sums_of(sums, panel, rows, strips):
@@ -74,8 +71,8 @@ def start_of(panel, b, strips):
 
 
 def words_of(rows, arithmetic):
-    """Transposed. Pairs are cheapest to interleave within each 16 bytes, so that is done, and it
-    leaves the columns out of order."""
+    """Transposed. Pairs are interleaved within each 16 bytes, which is cheapest, and so the columns
+    are out of order until their sums are put in order."""
     rows = rows.to(arithmetic.factor)
     if arithmetic.word == 2:
         rows = rows.reshape(rows.shape[0], -1, 4, 2, 4).transpose(0, 1, 3, 2, 4)
@@ -88,16 +85,27 @@ def put_in_order(sums, arithmetic):
 
 
 def add_deep(sums, terms, panel, upcoming, steps, strips):
-    """A row of a tile at a time, so that one register serves for the terms."""
-    word, height = strips.arithmetic.word, strips.height
-    for top in range(0, sums.shape[0] - height + 1, height):
-        totals = [sums[top + j, :].load() for j in range(height)]
-        for i in range(steps):
-            ks = slice(i * word, (i + 1) * word)
-            mt.prefetch(upcoming[ks, :])
-            words = words_of(panel[ks, : strips.width].load(), strips.arithmetic)
-            totals = [mt.vecdot(terms[top + j, ks].load(), words, totals[j]) for j in range(height)]
-        sums[top : top + height, :] = mt.stack(totals)
+    """So that no row is padding, the first few tiles may each be a row short."""
+    word, rows = strips.arithmetic.word, sums.shape[0]
+
+    def add_tiles(start, stop, height):
+        """A row at a time, so that one register serves for the terms."""
+        for top in range(start, stop - height + 1, height):
+            totals = [sums[top + j, :].load() for j in range(height)]
+            for i in range(steps):
+                ks = slice(i * word, (i + 1) * word)
+                mt.prefetch(upcoming[ks, :])
+                words = words_of(panel[ks, : strips.width].load(), strips.arithmetic)
+                totals = [
+                    mt.vecdot(terms[top + j, ks].load(), words, totals[j]) for j in range(height)
+                ]
+            sums[top : top + height, :] = mt.stack(totals)
+
+    short = 0
+    if 2 * strips.height > most_height():  # a lower one holds all the rows
+        short = min(-rows % strips.height * (strips.height - 1), rows)
+        add_tiles(0, short, strips.height - 1)
+    add_tiles(short, rows, strips.height)
 
 
 def add_shallow(sums, terms, tile, upcoming, strips):
@@ -142,10 +150,10 @@ def add_strip(sums, terms, strip, following, panels, strips):
 
 
 def sum_strips(a, b, panels, strips):
-    rows, depth, arithmetic = strips.rows_for(a), strips.depth, strips.arithmetic
+    rows, depth, arithmetic = min(a.shape[0], MOST_ROWS), strips.depth, strips.arithmetic
     places = GATHERED if strips.is_spaced else 1
-    terms = scratch((places, strips.most_rows + 1, depth), arithmetic.factor)[:, :rows, :]
-    sums = scratch((strips.most_sums + strips.most_rows, strips.width), arithmetic.total)
+    terms = scratch((places, MOST_ROWS + 1, depth), arithmetic.factor)[:, :rows, :]
+    sums = scratch((strips.most_sums + MOST_ROWS, strips.width), arithmetic.total)
     sums[: panels * rows, :].fill(0.0)
 
     spaced = b.shape[0] // depth if strips.is_spaced else 0  # all but a ragged last one
@@ -153,12 +161,11 @@ def sum_strips(a, b, panels, strips):
         k, step, advance = (i, spaced, 1) if i < spaced else (i * depth, 1, depth)
         place = i % places if i < spaced else 0
         for row in range(rows if place == 0 else 0):
-            own = a[min(row, a.shape[0] - 1), :]
             if strips.is_spaced and i < spaced:
-                runs = [own[k + j * step :][:places].load(fill=0.0) for j in range(depth)]
+                runs = [a[row, k + j * step :][:places].load(fill=0.0) for j in range(depth)]
                 terms[:, row, :] = mt.stack(runs).T
             else:
-                terms[0, row, :] = own[k : k + depth].load(fill=0.0)
+                terms[0, row, :] = a[row, k : k + depth].load(fill=0.0)
         strip, following = [b[top::step, :] for top in (k, k + advance)]
         add_strip(sums, terms[place, ...], strip, following, panels, strips)
     return sums
@@ -168,14 +175,14 @@ def sum_strips(a, b, panels, strips):
 def multiply_part(products, strips, parts, part_depth):
     part, batch = mt.block_idx.y, mt.block_idx.z
     product, width = products.at(batch), strips.width
-    total, rows = mt.ceil_div(product.columns, width), strips.rows_for(product.a)
+    total, rows = mt.ceil_div(product.columns, width), min(product.rows, MOST_ROWS)
     first, panels = dealt(total, mt.block_idx.x, mt.grid_dim.x, strips.most_sums)
     ks = slice(*[min(i * part_depth, product.b.shape[0]) for i in (part, part + 1)])
     b = product.b[ks, first * width :]
     sums = sum_strips(product.a[:, ks], b, panels, strips)
     for panel in range(panels):
         column, overlap = (first + panel) * width, panel * width - start_of(panel, b, strips)
-        for row in range(min(rows, product.rows)):
+        for row in range(rows):
             own = sums_of(sums, panel, rows, strips)[row, :]
             put_in_order(own, strips.arithmetic)
             values = own[overlap : overlap + width].load(fill=0.0)
@@ -207,7 +214,7 @@ def launch(product, strips):
 
     panels = mt.ceil_div(product.columns, strips.width)
     wanted = mt.ceil_div(mt.worker_count(), max(count * batches, 1))
-    across = min(parts_for(panels, wanted, strips.most_sums // strips.rows_for(product.a)), panels)
+    across = min(parts_for(panels, wanted, strips.most_sums // rows), panels)
     multiply_part(product, strips, parts, part_depth).launch(grid=(across, count, batches))
     if count > 1:
         grid = mt.ceil_div(product.columns, arithmetic.width), batches
@@ -216,15 +223,14 @@ def launch(product, strips):
 
 def deep_strips(arithmetic, height):
     """With what is fetched ahead, a panel fits the first cache. Tiles of b serve ragged edges."""
-    word = arithmetic.word
-    registers = min((mt.target.vector_registers - 2) // (height + 1), 4) // word * word
-    tiles = 24 if registers > 2 else 32
-    return Strips(arithmetic, 2, registers, lines_ahead=6 // word, tiles=tiles, height=height)
+    registers, tiles = (4, 24) if 4 * (height + 1) < mt.target.vector_registers else (2, 32)
+    ahead = 6 // arithmetic.word
+    return Strips(arithmetic, 2, registers, lines_ahead=ahead, tiles=tiles, height=height)
 
 
 def multiply_deep(product, arithmetic):
     """It is compiled for the height that cuts the rows into the fewest even tiles."""
-    most = mt.target.vector_registers // 2 - 2
+    most = most_height()
     wanted = mt.ceil_div(product.rows, max(mt.ceil_div(product.rows, most), 1))
     for height in mt.range_constexpr(FEWEST_DEEP, most + 1):
         if height == most or mt.specialize(wanted <= height):
@@ -248,7 +254,8 @@ def multiply(product):
     arithmetic = arithmetic_of(product)
     is_wide = product.columns > arithmetic.width // 2
     is_crowded = product.b.stride[-2] * product.b.dtype.itemsize % CROWDED_BYTES == 0
-    is_deep = mt.specialize(product.rows >= FEWEST_DEEP and is_wide and not is_crowded)
+    has_panel = product.columns >= arithmetic.width
+    is_deep = mt.specialize(product.rows >= FEWEST_DEEP and has_panel and not is_crowded)
     if mt.is_static(is_deep) and is_deep:  # else, as in an export, every height would be compiled
         multiply_deep(product, arithmetic)
     elif mt.specialize(product.rows > FEW_ROWS and is_wide):
