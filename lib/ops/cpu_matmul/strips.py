@@ -21,7 +21,7 @@ MOST_ROWS = 64
 FEW_ROWS = 6  # up to which shallow strips are spaced
 FEWEST_DEEP = 4  # rows from which strips are deep, if they can be
 SHORT_ROW = 1024  # of b, up to which neighbouring rows are read well together
-CROWDED_BYTES = 2048  # rows that are a multiple of this apart share a few sets of each cache
+WAY_BYTES = 4096  # lines that are a multiple of this apart compete for one set of the first cache
 GATHERED = 16  # spaced strips whose terms of a are gathered together
 SUM_BYTES = 384 << 10  # of a block, so that they stay in the second cache
 PART_DEPTH = 512  # for each row of a, so that sums are few beside b; twice that with several tiles
@@ -238,6 +238,12 @@ def multiply_deep(product, arithmetic):
             return
 
 
+def has_crowded_rows(b):
+    """Whether they come round to the same set, give or take a few bytes, within three rows."""
+    stride, near = b.stride[-2] % WAY_BYTES * b.dtype.itemsize, 12
+    return min([(rows * stride + near) % WAY_BYTES for rows in (1, 2, 3)]) <= 2 * near
+
+
 def multiply_spaced(product, arithmetic, is_crowded):
     """With the fewest rows, the processor follows a dozen streams better alone, or half as many if
     they are crowded."""
@@ -253,7 +259,7 @@ def multiply_spaced(product, arithmetic, is_crowded):
 def multiply(product):
     arithmetic = arithmetic_of(product)
     is_wide = product.columns > arithmetic.width // 2
-    is_crowded = product.b.stride[-2] * product.b.dtype.itemsize % CROWDED_BYTES == 0
+    is_crowded = has_crowded_rows(product.b)
     has_panel = product.columns >= arithmetic.width
     is_deep = mt.specialize(product.rows >= FEWEST_DEEP and has_panel and not is_crowded)
     if mt.is_static(is_deep) and is_deep:  # else, as in an export, every height would be compiled
