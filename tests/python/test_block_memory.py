@@ -61,7 +61,7 @@ def test_a_transpose_gathers_nothing(target):
 
 
 STAGED = """
-M, N = mt.dims("M", "N")
+M, N = mt.dim("M", multiple_of={unit}), mt.dim("N", multiple_of={unit})
 T = mt.dtype_var("T")
 
 @mt.kernel
@@ -94,7 +94,7 @@ SWIZZLED = (
 
 
 def staged_kernel(
-    shape=(32, 32), threads=(8, 32), layout=PADDED, before="v", after="w", options=""
+    shape=(32, 32), threads=(8, 32), layout=PADDED, before="v", after="w", options="", unit=1
 ):
     return mt.module(STAGED.format(**locals())).f
 
@@ -122,7 +122,9 @@ def test_a_tile_that_shared_memory_only_turns(dtype, form, is_in_registers):
         np.testing.assert_array_equal(
             y, eval(form.get("after", "w"), {"w": w, "b": b, "x": v, "mt": np})
         )
-    assert ("scratch" not in lowered(f, v, y, b)) == is_in_registers
+    # A ragged tile has scratch memory of its own, for its missing rows.
+    whole = [np.zeros((192, 192), dtype) for _ in range(3)]
+    assert ("scratch" not in lowered(staged_kernel(**form, unit=192), *whole)) == is_in_registers
 
 
 def test_a_tile_is_turned_in_place():
