@@ -95,7 +95,7 @@ def add_deep(sums, terms, panel, upcoming, steps, strips):
             for i in range(steps):
                 ks = slice(i * word, (i + 1) * word)
                 mt.prefetch(upcoming[ks, :])
-                words = words_of(panel[ks, : strips.width].load(), strips.arithmetic)
+                words = words_of(panel[ks, : strips.width].load(fill=0.0), strips.arithmetic)
                 totals = [
                     mt.vecdot(terms[top + j, ks].load(), words, totals[j]) for j in range(height)
                 ]
@@ -158,7 +158,7 @@ def sum_strips(a, b, panels, strips):
 
     spaced = b.shape[0] // depth if strips.is_spaced else 0  # all but a ragged last one
     for i in range(mt.ceil_div(b.shape[0], depth)):
-        k, step, advance = (i, spaced, 1) if i < spaced else (i * depth, 1, depth)
+        k, step, advance = (i, max(spaced, 1), 1) if i < spaced else (i * depth, 1, depth)
         place = i % places if i < spaced else 0
         for row in range(rows if place == 0 else 0):
             if strips.is_spaced and i < spaced:
