@@ -75,6 +75,8 @@ if(MUNTIN_PYTHON)
     set_target_properties(muntin_python PROPERTIES OUTPUT_NAME _native
                                                    LIBRARY_OUTPUT_DIRECTORY ${package})
     file(MAKE_DIRECTORY ${package})
+    file(GLOB old_links ${package}/*.py) # a module may have been removed since they were made
+    file(REMOVE ${package}/__init__.py ${old_links})
     file(GLOB package_files CONFIGURE_DEPENDS python/muntin/*)
     list(APPEND package_files ${PROJECT_SOURCE_DIR}/lib/ops)
     list(FILTER package_files EXCLUDE REGEX "__pycache__$")

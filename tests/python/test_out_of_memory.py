@@ -85,6 +85,8 @@ def outcome(scenario, doomed):
 def test_each_of_pythons_allocations_may_fail(scenario, monkeypatch):
     """Python does without some, so the end is a long run of successes."""
     monkeypatch.setattr(sys, "stdout", None)
+    # isinstance(x, jax.Array) itself crashes when an allocation fails.
+    monkeypatch.delitem(sys.modules, "jax", raising=False)
     expected, last_failure = scenario(), 0
     for doomed in itertools.count():
         result = outcome(scenario, doomed)
