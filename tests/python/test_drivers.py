@@ -659,6 +659,8 @@ def test_each_allocation_of_the_runtime_and_the_driver_may_fail(gpu, streams):
         compiled.export(folder, minimal=True)
         Path(folder, "asking.c").write_text(ASKING_ALLOCATORS)
         wrapped = BUILD / "libmuntin-runtime.a", "-Wl,--wrap=malloc,--wrap=calloc", "-lm"
+        if "libasan" in os.environ.get("LD_PRELOAD", ""):
+            wrapped += ("-fsanitize=address,undefined",)  # as that runtime was built
         function = Linked(folder, "f", extras=(Path(folder, "asking.c"), *wrapped))
     failed, asked, refusals, current = set(), collections.Counter(), 0, gpu.current
 
