@@ -233,10 +233,7 @@ static bool tile_abreast(FusedKernel *kernel, Coordinate *along) {
     if (!is_short && (waits_for_memory || !is_typically_less(stage, along->extent, CPU_LONG_ROW)))
         return false;
     int32_t lanes = splits ? 2 * CPU_SHORT_LANES : CPU_SHORT_LANES;
-    int32_t count = (is_shortest ? 4
-                     : is_short  ? 2
-                                 : 1) *
-                    (stage->target->has_many_registers ? 4 : 2);
+    int32_t count = (stage->target->has_many_registers ? 4 : 2) << (is_short + is_shortest);
     add_tiled(rows, rows->axes.items[rows->axes.count - 1], count, 1);
     add_tiled(nest, along, lanes, 1);
     if (splits) nest->shuffle = evens_then_odds(stage, lanes);
