@@ -118,12 +118,10 @@ static bool merges_two(const IrValue *value) {
 static LLVMValueRef loaded_as_cast(const Emitter *emitter, LLVMValueRef value) {
     LLVMValueRef load = LLVMIsABitCastInst(value) ? LLVMGetOperand(value, 0) : value;
     if (load == value || !LLVMIsALoadInst(load)) return value;
-    LLVMBasicBlockRef current = LLVMGetInsertBlock(emitter->builder);
-    LLVMMetadataRef place = LLVMGetCurrentDebugLocation2(emitter->builder);
+    Bookmark bookmark = take_bookmark(emitter);
     LLVMPositionBuilderBefore(emitter->builder, load);
     value = read_at(emitter, LLVMTypeOf(value), LLVMGetOperand(load, 0));
-    LLVMPositionBuilderAtEnd(emitter->builder, current);
-    LLVMSetCurrentDebugLocation2(emitter->builder, place);
+    return_to_bookmark(emitter, bookmark);
     return value;
 }
 

@@ -298,12 +298,10 @@ static LLVMValueRef quotient_function(const Emitter *emitter) {
                         LLVMFunctionType(type, parameters, COUNT_OF(parameters), false));
     LLVMSetLinkage(inner.function, LLVMPrivateLinkage);
     set_attribute(emitter, inner.function, "nounwind", NULL);
-    LLVMBasicBlockRef current = LLVMGetInsertBlock(emitter->builder);
-    LLVMMetadataRef place = LLVMGetCurrentDebugLocation2(emitter->builder); /* the kernel's own */
-    LLVMSetCurrentDebugLocation2(emitter->builder, NULL);
+    Bookmark bookmark = take_bookmark(emitter);
+    LLVMSetCurrentDebugLocation2(emitter->builder, NULL); /* it is the kernel's own */
     emit_quotient_body(&inner);
-    LLVMSetCurrentDebugLocation2(emitter->builder, place);
-    LLVMPositionBuilderAtEnd(emitter->builder, current);
+    return_to_bookmark(emitter, bookmark);
     return inner.function;
 }
 

@@ -50,6 +50,22 @@ typedef struct Emitter {
     bool has_private_memory;                /* in any kernel of the module */
 } Emitter;
 
+/* The end of a block, and the source line there: where to go on after emitting somewhere else. */
+typedef struct Bookmark {
+    LLVMBasicBlockRef block;
+    LLVMMetadataRef line;
+} Bookmark;
+
+static inline Bookmark take_bookmark(const Emitter *emitter) {
+    return (Bookmark){LLVMGetInsertBlock(emitter->builder),
+                      LLVMGetCurrentDebugLocation2(emitter->builder)};
+}
+
+static inline void return_to_bookmark(const Emitter *emitter, Bookmark bookmark) {
+    LLVMPositionBuilderAtEnd(emitter->builder, bookmark.block);
+    LLVMSetCurrentDebugLocation2(emitter->builder, bookmark.line);
+}
+
 /* ---- emitter.c ---- */
 
 LLVMTypeRef emit_type(const Emitter *emitter, IrType type);

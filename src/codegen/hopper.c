@@ -161,12 +161,10 @@ static void tie_to_fence(Emitter *emitter, const IrValue *fragment, IrType type,
         if (emitter->fenced_fragments.items[i] == fragment) return;
     APPEND(emitter->context, emitter->fenced_fragments, fragment);
     if (!emitter->register_fence || !count) return;
-    LLVMBasicBlockRef current = LLVMGetInsertBlock(emitter->builder);
-    LLVMMetadataRef line = LLVMGetCurrentDebugLocation2(emitter->builder);
+    Bookmark bookmark = take_bookmark(emitter);
     LLVMPositionBuilderBefore(emitter->builder, emitter->register_fence);
     settle_registers(emitter, address_again(emitter, emit_value(emitter, fragment)), type, count);
-    LLVMPositionBuilderAtEnd(emitter->builder, current);
-    LLVMSetCurrentDebugLocation2(emitter->builder, line);
+    return_to_bookmark(emitter, bookmark);
 }
 
 /* Gives what the instruction says for it. */

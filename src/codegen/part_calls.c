@@ -53,8 +53,7 @@ void emit_jump_to_spine(Emitter *emitter, const IrInstruction *jump) {
 
 /* Gives the part's own emitter, which has its function and its jumps. */
 static Emitter emit_part_function(Emitter *spine, const IrBlock *body) {
-    LLVMBasicBlockRef here = LLVMGetInsertBlock(spine->builder);
-    LLVMMetadataRef place = LLVMGetCurrentDebugLocation2(spine->builder);
+    Bookmark bookmark = take_bookmark(spine);
     LLVMTypeRef pointer = LLVMTypeOf(spine->frame), parameters[] = {pointer, pointer, pointer};
     LLVMTypeRef outcome = emit_type(spine, (IrType){IR_I32, 1});
     Emitter part = *spine;
@@ -68,8 +67,7 @@ static Emitter emit_part_function(Emitter *spine, const IrBlock *body) {
     if (!ir_block_ends(body)) emit_return(&part, FELL_OUT);
     spine->statements = part.statements;
     lines_resume(spine);
-    LLVMPositionBuilderAtEnd(spine->builder, here);
-    LLVMSetCurrentDebugLocation2(spine->builder, place);
+    return_to_bookmark(spine, bookmark);
     return part;
 }
 

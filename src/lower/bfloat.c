@@ -4,13 +4,6 @@
 
 enum { REGISTER_FLOATS = 16, PAIR_LANES = 2 * REGISTER_FLOATS, LANES_A_TEST = 2 * PAIR_LANES };
 
-static IrValue *side_by_side(Builder *builder, IrValue *a, IrValue *b) {
-    uint32_t lanes[PAIR_LANES];
-    for (uint32_t i = 0; i < PAIR_LANES; i++) lanes[i] = i;
-    return build_pure(builder,
-                      (Recipe){IR_SHUFFLE, {a->type.scalar, PAIR_LANES}, {a, b}, .lanes = lanes});
-}
-
 /* Gives a value for each two pieces. */
 static IrValues rounding_arm(Lowering *lowering, void *data, bool all_normal) {
     Builder *builder = lowering->builder;
@@ -20,9 +13,9 @@ static IrValues rounding_arm(Lowering *lowering, void *data, bool all_normal) {
         IrValue *a = pieces->items[i], *b = pieces->items[i + 1];
         IrValue *pair = all_normal ? build_pure(builder, (Recipe){IR_NORMAL_TO_BF16,
                                                                   {IR_BF16, PAIR_LANES},
-                                                                  {side_by_side(builder, a, b)}})
-                                   : side_by_side(builder, build_convert(builder, a, IR_BF16),
-                                                  build_convert(builder, b, IR_BF16));
+                                                                  {lanes_join(builder, a, b)}})
+                                   : lanes_join(builder, build_convert(builder, a, IR_BF16),
+                                                build_convert(builder, b, IR_BF16));
         APPEND(lowering->context, pairs, pair);
     }
     return pairs;

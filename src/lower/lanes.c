@@ -17,6 +17,12 @@ static IrValue *shuffle(Builder *builder, IrValue *a, IrValue *b, const uint32_t
                       (Recipe){IR_SHUFFLE, {a->type.scalar, count}, {a, b}, .lanes = lanes});
 }
 
+IrValue *lanes_join(Builder *builder, IrValue *a, IrValue *b) {
+    uint32_t picks[PIECE_LANE_LIMIT], count = 2 * a->type.lanes;
+    for (uint32_t i = 0; i < count; i++) picks[i] = i;
+    return shuffle(builder, a, b, picks, count);
+}
+
 static void find_sources(Assembly *assembly) {
     assembly->source_count = 0;
     for (uint32_t i = 0; i < assembly->count; i++) {
@@ -91,11 +97,9 @@ static void merge_in_place(Assembly *assembly, IrValue *a, IrValue *b) {
  * less. Joining each to the one half-way along leaves a transpose's lanes in their final halves. */
 static void join_sources(Assembly *assembly) {
     uint32_t half = assembly->source_count / 2, size = assembly->sources[0]->type.lanes;
-    uint32_t picks[PIECE_LANE_LIMIT];
-    for (uint32_t i = 0; i < 2 * size; i++) picks[i] = i;
     for (uint32_t i = 0; i < half; i++) {
         IrValue *a = assembly->sources[i], *b = assembly->sources[half + i];
-        IrValue *joined = shuffle(assembly->builder, a, b, picks, 2 * size);
+        IrValue *joined = lanes_join(assembly->builder, a, b);
         for (Lane *lane = assembly->lanes; lane < assembly->lanes + assembly->count; lane++)
             if (lane->value == a || lane->value == b)
                 *lane = (Lane){joined, lane->index + (lane->value == a ? 0 : size)};

@@ -18,4 +18,7 @@ typedef struct Lane {
  * the same. */
 IrValue *lanes_assemble(Builder *builder, const Lane *lanes, uint32_t count);
 
+/* The lanes of `a` and then of `b`, which is as long. */
+IrValue *lanes_join(Builder *builder, IrValue *a, IrValue *b);
+
 #endif

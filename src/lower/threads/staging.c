@@ -1,8 +1,9 @@
-/* Recognises the kernel, and works out by numbers, not by form, where each element goes. So any
- * arrangement of threads will do, and any padding or swizzle. */
+/* Recognises the kernel, and works out by numbers, not by form, where each element goes. So it
+ * matters neither how the threads' layout is written, nor how the tile is padded or swizzled. */
 #include "lower/threads/staging.h"
 
 #include "lower/threads/widening.h"
+#include "sym/lanes.h"
 #include <stdlib.h>
 
 enum {
@@ -17,10 +18,6 @@ enum {
 
 static IrValue *pointer_of(const IrInstruction *access) {
     return access->operands.items[0];
-}
-
-static Sym offset_of(const IrInstruction *access) {
-    return access->operands.items[1]->sym;
 }
 
 static bool has_in_place(const Pattern *pattern) {
@@ -96,12 +93,7 @@ typedef struct Reckoning {
 static Sym reckon_leaf(void *user, Sym leaf) {
     const Reckoning *reckoning = user;
     const Staging *staging = reckoning->staging;
-    if (sym_kind(leaf) == SYM_TABLE) {
-        int64_t *picked = NEW_ARRAY(staging->context, int64_t, staging->count);
-        for (uint32_t i = 0; i < staging->count; i++)
-            picked[i] = sym_table_values(leaf)[reckoning->holders.elements[i]];
-        return sym_table(staging->context, picked, staging->count);
-    }
+    if (sym_kind(leaf) == SYM_TABLE) return leaf;
     if (is_made_by(sym_variable_of(leaf)->owner, IR_THREAD))
         return sym_table(staging->context, reckoning->holders.threads, staging->count);
     bool is_plain = sym_lanes(leaf) == 1 && !is_varying_sym(staging->uniformity, leaf);
@@ -120,16 +112,10 @@ bool is_the_holders(Context *context, Sym sym) {
     return !has_unknown;
 }
 
-static void note_held(void *user, Sym leaf) {
-    bool *has_held = user;
-    *has_held |= sym_kind(leaf) == SYM_VARIABLE && sym_lanes(leaf) > 1;
-}
-
 static const int64_t *reckon(Reckoning reckoning, Sym sym) {
     Context *context = reckoning.staging->context;
-    bool has_held = false;
-    sym_visit_leaves(context, sym, note_held, &has_held);
-    if (has_held) return NULL;
+    sym = sym_at_lanes(context, sym, reckoning.holders.elements, reckoning.staging->count);
+    if (!sym.word) return NULL;
     sym = sym_substitute(context, sym, reckon_leaf, &reckoning);
     if (sym_newest(sym) || !is_modest(context, sym, 60)) return NULL;
     Sym rest;
@@ -141,7 +127,7 @@ const int64_t *staging_values(const Staging *staging, Holders holders, Sym sym) 
 }
 
 static Holders holders_in_order(Context *context, uint32_t count, uint32_t each) {
-    Holders holders = {NEW_ARRAY(context, int64_t, count), NEW_ARRAY(context, int64_t, count)};
+    Holders holders = {NEW_ARRAY(context, int64_t, count), NEW_ARRAY(context, uint32_t, count)};
     for (uint32_t i = 0; i < count; i++) {
         holders.threads[i] = i / each;
         holders.elements[i] = i % each;

@@ -9,7 +9,8 @@
 
 /* Who holds each element of the tile, on one side of the barrier. */
 typedef struct Holders {
-    int64_t *threads, *elements;
+    int64_t *threads;
+    uint32_t *elements;
 } Holders;
 
 /* All else that the kernel does is pure and lane by lane, or loads what it does not write. */

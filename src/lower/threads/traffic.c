@@ -20,10 +20,6 @@ typedef struct Traffic {
     bool has_prints;
 } Traffic;
 
-static Sym offset_of(const IrInstruction *access) {
-    return access->operands.items[1]->sym;
-}
-
 /* Whether some term is a run-time stride times what differs between threads or elements. */
 static bool spans_rows(const Traffic *traffic, Sym offset) {
     SymSum sum = sym_sum(offset);
@@ -47,8 +43,7 @@ static void find_accesses(Traffic *traffic, IrBlock *block, bool is_in_loop) {
         if (operation != IR_LOAD && operation != IR_STORE) continue;
         IrValue *pointer = instruction->operands.items[0];
         if (operation == IR_LOAD) map_set(context, &traffic->read, (uintptr_t)pointer, pointer);
-        if (is_in_loop || pointer->id > traffic->thread_id ||
-            (pointer->instruction && pointer->instruction->operation == IR_SCRATCH))
+        if (is_in_loop || pointer->id > traffic->thread_id || is_made_by(pointer, IR_SCRATCH))
             continue;
         Sym offset = offset_of(instruction);
         bool is_tile = sym_newest(offset) <= traffic->thread_id && spans_rows(traffic, offset);

@@ -44,6 +44,10 @@ static inline bool is_made_by(const IrValue *value, IrOperation operation) {
     return value->instruction && value->instruction->operation == operation;
 }
 
+static inline Sym offset_of(const IrInstruction *access) {
+    return access->operands.items[1]->sym;
+}
+
 /* ---- Passes that prepare the threads' kernel, in place ---- */
 
 /* pointers.c: leaves no pointer that varies, except a private scratch itself. */
