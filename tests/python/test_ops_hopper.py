@@ -136,6 +136,15 @@ def test_attention_follows_scores_that_rise_or_fall_from_step_to_step(run, dtype
 
 
 @pytest.mark.portable
+@pytest.mark.parametrize("size", [1e37, 1e-37])
+def test_attention_of_values_at_either_end_of_the_range(run, size):
+    q, k, v = inputs(1, 1, 1, 4, 400, 16, dtype=BF16)
+    q[...], k[...] = np.eye(16)[0], -20
+    k[..., 399, 0], k[..., 5, 0] = 0, 9  # the last keys come first, and set the peak
+    check_attention(run, q, k, (wide(v) * size).astype(BF16), scale=1.0)
+
+
+@pytest.mark.portable
 @pytest.mark.parametrize("causal", [False, True])
 def test_three_warpgroups_take_turns(run, causal, monkeypatch):
     monkeypatch.setattr(flash_attention, "MANY_QUERIES", 1)
@@ -407,5 +416,6 @@ def test_attention_exponentiates_while_a_product_runs(size, causal, tmp_path):
     loop = code[: next(i for i, each in enumerate(code) if each.startswith("VOTE.")) + 1]
     softmax = between(loop, "WARPGROUP.DEPBAR.LE gsb0, 0x1", "VOTE.")
     scores = 64 if size <= 128 else 32
-    assert count(softmax, "MUFU.EX2") == count(softmax, "FFMA") == scores
+    assert count(softmax, "MUFU.EX2") == scores
+    assert count(softmax, "FFMA") <= scores + 2  # and the origin of each row
     assert not count(softmax, "FMNMX") and not count(softmax, "WARPGROUP.DEPBAR.LE gsb0, 0x0")

@@ -15,6 +15,7 @@ goes on into the next strip's.
 from typing import Any
 
 import muntin as mt
+from muntin.ops.arguments import is_known
 from muntin.ops.cpu_matmul.arithmetic import arithmetic_of, dealt, parts_for, scratch
 
 MOST_ROWS = 64
@@ -261,8 +262,8 @@ def multiply(product):
     is_wide = product.columns > arithmetic.width // 2
     is_crowded = has_crowded_rows(product.b)
     has_panel = product.columns >= arithmetic.width
-    is_deep = mt.specialize(product.rows >= FEWEST_DEEP and has_panel and not is_crowded)
-    if mt.is_static(is_deep) and is_deep:  # else, as in an export, every height would be compiled
+    # Where this is not known, every height would be compiled.
+    if is_known(product.rows >= FEWEST_DEEP and has_panel and not is_crowded):
         multiply_deep(product, arithmetic)
     elif mt.specialize(product.rows > FEW_ROWS and is_wide):
         launch(product, Strips(arithmetic, words=6, registers=4, lines_ahead=12, tiles=3))

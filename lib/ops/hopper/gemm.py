@@ -44,8 +44,8 @@ def contiguous_mode(x: mt.Tensor) -> int:
     """Of its matrices."""
     by_columns = x.stride[-2] == 1
     if not mt.is_static(by_columns):  # as of a single row or column, which could be either
-        by_columns = mt.specialize(by_columns and (x.shape[-2] > 1 or x.stride[-1] != 1))
-    return 0 if mt.is_static(by_columns) and by_columns and x.dtype.bits == 16 else 1
+        by_columns = is_known(by_columns and (x.shape[-2] > 1 or x.stride[-1] != 1))
+    return 0 if by_columns and x.dtype.bits == 16 else 1
 
 
 @mt.kernel
