@@ -124,8 +124,8 @@ def test_a_tile_that_shared_memory_only_turns(dtype, form, is_in_registers):
         )
     # A ragged tile has scratch memory of its own, for its missing rows.
     whole = [np.zeros((192, 192), dtype) for _ in range(3)]
-    first_kernel = lowered(staged_kernel(**form, unit=192), *whole).split("launch")[1]
-    assert ("scratch" not in first_kernel) == is_in_registers
+    kernels = lowered(staged_kernel(**form, unit=192), *whole).split("launch")[1:]
+    assert any("scratch" not in kernel for kernel in kernels) == is_in_registers
 
 
 def with_pitch(values, pitch):
@@ -142,11 +142,13 @@ def with_pitch(values, pitch):
         (np.float32, {"before": "v - 1", "after": "w * b + 3"}),
         (np.float16, {"shape": (64, 32), "threads": (4, 16), "layout": SWIZZLED}),
         (np.uint8, {"shape": (16, 48), "threads": (16, 4)}),
+        (np.int32, {"shape": (24, 12), "threads": (3, 12), "before": "v // 2 - 9"}),
     ],
 )
 def test_tiles_whose_rows_crowd_the_cache(dtype, form):
     f, generator = staged_kernel(**form), np.random.default_rng(0)
-    for pitches in [(2400, 4100), (4092, 2400), (4100, -4092), (-4100, 3000), (2400, 6148)]:
+    one_crowded = [(2400, 4100), (4092, 2400), (-4100, 3000), (2400, 6148)]
+    for pitches in [*one_crowded, (4100, -4092), (-3072, 4096)]:
         for shape in [(531, 290), (290, 531), (3, 200), (256, 1)]:
             v = generator.integers(0, 40, shape).astype(dtype)
             b = generator.integers(0, 40, shape[::-1]).astype(dtype)
@@ -175,10 +177,10 @@ def each(x: mt.Tensor[T, (3, ROWS, COLUMNS)]):
 
 def test_strips_follow_whichever_axes_of_the_grid_the_tiles_lie_along():
     each = mt.module(BATCHED).each
-    for shape in [(3, 1025, 300), (3, 300, 1025), (3, 1025, 0)]:
+    for shape in [(3, 1025, 300), (3, 300, 1025), (3, 513, 256), (3, 1025, 0)]:
         x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
         np.testing.assert_array_equal(each(x), x.transpose(0, 2, 1))
-    assert lowered(each, mt.spec("f32[3,?,?]")).count("launch") == 3
+    assert lowered(each, mt.spec("f32[3,?,?]")).count("launch") == 4
 
 
 def test_strips_in_a_loop_of_the_host_with_strides_that_are_constants():

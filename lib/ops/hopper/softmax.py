@@ -26,7 +26,7 @@ def row_maxima(scores: mt.Vector) -> mt.Vector:
 
 @mt.struct
 class Softmax:
-    """Of this thread's two rows. A score's weight is 2 ** (scale * (score - peak)) of the peak's."""
+    """Of this thread's two rows. A score's weight goes as 2 ** (scale * (score - peak))."""
 
     peak: Any  # one of the row's scores, which none so far is much above
     total: Any  # of this thread's weights

@@ -155,19 +155,14 @@ static void write_transposition(Writer *writer, const Rectangle *rectangle, cons
     int64_t width = side_for(rectangle->columns, target, rectangle->dtype);
     Sym across = sym_small(length_of(rectangle->columns) / width);
     int64_t count = length_of(rectangle->rows) / height * sym_small_value(across);
-    IrBlock *outer = writer->block;
-    IrInstruction *loop = write_construct(writer, IR_LOOP, write_scalar(writer, sym_small(count)));
-    Sym piece = write_parameter(writer, loop, (Form){{IR_EXACT, 1}, {0, count - 1}})->sym;
-    Sym lane = counting_table(context, (uint32_t)(height * width));
-    writer->block = loop->blocks[0];
+    Loop loop = loop_open(writer, sym_small(count));
+    Sym piece = loop.index, lane = counting_table(context, (uint32_t)(height * width));
     move_piece(writer, rectangle, copy,
                in_piece(context, rectangle->rows, height, sym_floor_divide(context, piece, across),
                         sym_floor_divide(context, lane, sym_small(width))),
                in_piece(context, rectangle->columns, width, sym_modulo(context, piece, across),
                         sym_modulo(context, lane, sym_small(width))));
-    write_jump(writer, loop, (IrValues){0});
-    writer->block = outer;
-    write_append(writer, loop);
+    loop_close(writer, loop);
 }
 
 static void read_from_copy(Writer *writer, const Rectangle *rectangle, const Target *target) {

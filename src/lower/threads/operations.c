@@ -186,20 +186,14 @@ static void widen_print(Widening *widening, const IrInstruction *print) {
         lockers[i] = stow(widening, copy->operands.items[i]);
     Locker *mask = stow(widening, ir_expression(writer->program, widening->mask, widening->width));
 
-    IrBlock *outer = writer->block;
-    IrInstruction *loop =
-        write_construct(writer, IR_LOOP, write_scalar(writer, sym_small(widening->width)));
-    Sym thread =
-        write_parameter(writer, loop, (Form){{IR_EXACT, 1}, {0, widening->width - 1}})->sym;
-    writer->block = loop->blocks[0];
+    Loop loop = loop_open(writer, sym_small(widening->width));
+    Sym thread = loop.index;
     for (size_t i = 0; i < copy->operands.count; i++)
         copy->operands.items[i] = locker_get(writer, lockers[i], thread, 1);
     IrInstruction *if_present = write_construct(writer, IR_IF, locker_get(writer, mask, thread, 1));
     ir_append(writer->program, if_present->blocks[0], copy);
     write_append(writer, if_present);
-    write_jump(writer, loop, (IrValues){0});
-    writer->block = outer;
-    write_append(writer, loop);
+    loop_close(writer, loop);
 }
 
 /* ---- What threads do together ---- */

@@ -104,15 +104,9 @@ static Region *open_region(Widening *widening) {
     Context *context = widening->context;
     Writer *writer = widening->writer;
     Region *region = widening->region = NEW(context, Region);
-    region->loop =
-        write_construct(writer, IR_LOOP, write_scalar(writer, sym_small(widening->chunks)));
-    region->outer = writer->block;
-    region->chunk =
-        write_parameter(writer, region->loop, (Form){{IR_EXACT, 1}, {0, widening->chunks - 1}})
-            ->sym;
-    writer->block = region->loop->blocks[0];
+    *region = loop_open(writer, sym_small(widening->chunks));
     widening->thread =
-        sym_add(context, sym_multiply(context, region->chunk, sym_small(widening->width)),
+        sym_add(context, sym_multiply(context, region->index, sym_small(widening->width)),
                 counting_table(context, widening->width));
     widening->mask = sym_less(context, widening->thread, sym_small(widening->launch->threads));
     return region;
@@ -122,9 +116,7 @@ static void close_region(Widening *widening) {
     Writer *writer = widening->writer;
     Region *region = widening->region;
     if (!region) return;
-    write_jump(writer, region->loop, (IrValues){0});
-    writer->block = region->outer;
-    write_append(writer, region->loop);
+    loop_close(writer, *region);
     widening->region = NULL;
     widening->mask = sym_small(1);
 }
@@ -132,15 +124,15 @@ static void close_region(Widening *widening) {
 /* ---- Values that outlive a region, which is closed ---- */
 
 static IrValue *carry(Widening *widening, Region *region, Form form) {
-    APPEND(widening->context, region->loop->operands, placeholder(widening->writer, form));
-    return write_parameter(widening->writer, region->loop, form);
+    APPEND(widening->context, region->instruction->operands, placeholder(widening->writer, form));
+    return write_parameter(widening->writer, region->instruction, form);
 }
 
 static IrValue *give(Widening *widening, Region *region, IrValue *value, Form form) {
-    const IrBlock *body = region->loop->blocks[0];
+    const IrBlock *body = region->instruction->blocks[0];
     IrInstruction *repeat = body->instructions.items[body->instructions.count - 1];
     APPEND(widening->context, repeat->operands, value);
-    return write_result(widening->writer, region->loop, form);
+    return write_result(widening->writer, region->instruction, form);
 }
 
 /* As the last chunk has it. */
@@ -152,7 +144,7 @@ static IrValue *carry_out(Widening *widening, Region *region, IrValue *value) {
 
 static Sym place_in_locker(Widening *widening, const Region *region, uint32_t lanes) {
     Context *context = widening->context;
-    return sym_add(context, sym_multiply(context, region->chunk, sym_small(lanes)),
+    return sym_add(context, sym_multiply(context, region->index, sym_small(lanes)),
                    counting_table(context, lanes));
 }
 
@@ -162,7 +154,7 @@ static Locker *locker_for(Widening *widening, Form form) {
 
 static void keep_in_locker(Widening *widening, Held *held) {
     Writer *writer = widening->writer;
-    writer->block = held->region->loop->blocks[0];
+    writer->block = held->region->instruction->blocks[0];
     IrInstruction *repeat = writer->block->instructions.items[--writer->block->instructions.count];
     held->locker = locker_for(widening, form_of(widening->context, held->value));
     locker_put(writer, held->locker,
@@ -180,7 +172,7 @@ void fetch_held(Widening *widening, const IrValue *old, Held *held) {
     if (!held->locker) keep_in_locker(widening, held);
     uint32_t lanes = widened_form(widening, old, held->is_wide).type.lanes;
     held->region = widening->region;
-    writer->block = held->region->loop->blocks[0];
+    writer->block = held->region->instruction->blocks[0];
     held->value =
         locker_get(writer, held->locker, place_in_locker(widening, held->region, lanes), lanes);
     writer->block = current;

@@ -219,10 +219,17 @@ static uint32_t *order_by_pieces(const Staging *staging, const Pieces *pieces, b
     return choice;
 }
 
+static int64_t slot_of(const Staging *staging, uint32_t element) {
+    int64_t stripe = side_within(staging->tile.columns, STRIP_ROWS);
+    int64_t row = staging->rows[element], column = staging->columns[element];
+    return (column / stripe * staging->tile.rows + row) * stripe + column % stripe;
+}
+
 const Pieces *staging_cut(const Staging *staging, Shape shape, bool runs_down) {
     Shape tile = staging->tile;
+    uint32_t fewest_rows = shape.rows < LEAST_SIDE ? shape.rows : LEAST_SIDE;
     shape = (Shape){side_within(tile.rows, shape.rows), side_within(tile.columns, shape.columns)};
-    if (shape.rows < LEAST_SIDE || shape.columns < LEAST_SIDE) return NULL;
+    if (shape.rows < fewest_rows || shape.columns < LEAST_SIDE) return NULL;
     uint32_t down = tile.rows / shape.rows, across = tile.columns / shape.columns;
     Pieces *pieces = NEW(staging->context, Pieces);
     *pieces = (Pieces){shape, runs_down ? across : down, runs_down ? down : across};
@@ -230,6 +237,8 @@ const Pieces *staging_cut(const Staging *staging, Shape shape, bool runs_down) {
     if (!choice) return NULL;
     pieces->takers = holders_among(staging, staging->takers, choice);
     pieces->putters = holders_among(staging, staging->putters, choice);
+    pieces->slots = NEW_ARRAY(staging->context, int64_t, staging->count);
+    for (uint32_t i = 0; i < staging->count; i++) pieces->slots[i] = slot_of(staging, choice[i]);
     for (uint32_t i = 0; i < staging->count; i++)
         choice[staging->columns[i] * tile.rows + staging->rows[i]] = i;
     pieces->fetchers = holders_among(staging, staging->putters, choice);

@@ -13,7 +13,10 @@ typedef struct Holders {
     uint32_t *elements;
 } Holders;
 
-enum { LEAST_SIDE = 4 }; /* of a piece */
+enum {
+    LEAST_SIDE = 4, /* to which a piece may be cut down */
+    STRIP_ROWS = 8, /* that the first cache keeps, however far apart they are */
+};
 
 /* In the result, a row of which is a column of what is loaded. */
 typedef struct Shape {
@@ -39,13 +42,24 @@ typedef struct Pieces {
     uint32_t bands, in_band;
     Holders putters, takers;
     Holders fetchers; /* the putters again, in the order of the memory that they load */
+    int64_t *slots;   /* where each element waits in a relay */
 } Pieces;
+
+/* Scratch memory in which tiles wait between their loads and their stores. Each is kept in stripes
+ * of a few of the result's columns, so that both sides do a part of the turning. */
+typedef struct Relay {
+    IrValue *pointer; /* NULL if there is none */
+    Sym first;        /* where a strip's first tile starts */
+    int64_t step;     /* to its next */
+    bool is_filled;   /* else the strip only fills it */
+} Relay;
 
 /* The work of `count` blocks from the one at `first`, along an axis of the grid. Each band of
  * pieces is taken through all of them before the next. */
 typedef struct Strip {
     Sym first[3], count;
     int axis;
+    Relay relay;
 } Strip;
 
 /* ---- staging.c ---- */
@@ -67,7 +81,7 @@ const int64_t *staging_values(const Staging *staging, Holders holders, Sym sym);
 /* Writes the strip as loops of one thread. False if they are not to be used. */
 bool turn_strip(Writer *writer, const Staging *staging, const Pieces *pieces, Strip strip);
 
-/* ---- strips.c ---- */
+/* ---- orders.c ---- */
 
 /* A scope of the host's that launches the kernel turned in registers, and is then left; NULL if it
  * cannot be turned. What it reads must lie apart from what it writes. Where only a call can tell,

@@ -22,6 +22,7 @@ struct Turning {
     IrValue *block[3];
     Sym band, in_band; /* which piece */
     Side putting, taking;
+    Relay relay; /* at the piece's own tile */
     bool has_failed;
 };
 
@@ -139,13 +140,31 @@ static uint32_t lanes_for(const Turning *turning, const IrValue *old) {
                                                                                 : 1;
 }
 
+static IrValue *put_value(Turning *turning) {
+    IrValue *value = turning->staging->put->operands.items[3];
+    return in_every_lane(turning, turned_value(&turning->putting, value));
+}
+
+static IrInstruction *access_relay(Turning *turning, IrOperation operation, IrValue *data) {
+    Sym slots = by_piece(turning, turning->pieces->slots);
+    return write_access(turning->writer, operation, turning->relay.pointer,
+                        turning->staging->put->dtype,
+                        sym_add(turning->writer->context, turning->relay.first, slots), data);
+}
+
+static IrValue *relayed_value(Turning *turning) {
+    Writer *writer = turning->writer;
+    Form form = form_of(writer->context, turning->staging->take->results.items[0]);
+    form.type.lanes = turning->lanes;
+    return write_result(writer, access_relay(turning, IR_LOAD, placeholder(writer, form)), form);
+}
+
 /* What is only stored, and under the same mask, needs no fill. */
 static IrValue *taken_value(Turning *turning) {
     const Staging *staging = turning->staging;
     IrValue *const *take = staging->take->operands.items;
     IrValue *const *store = staging->store->operands.items;
-    IrValue *value =
-        in_every_lane(turning, turned_value(&turning->putting, staging->put->operands.items[3]));
+    IrValue *value = turning->relay.is_filled ? relayed_value(turning) : put_value(turning);
     if (store[3] == staging->take->results.items[0] && sym_same(store[2]->sym, take[2]->sym) &&
         sym_newest(store[1]->sym) < store[3]->id)
         return value;
@@ -197,15 +216,25 @@ static bool is_tile_prefetch(const Staging *staging, const IrInstruction *instru
            ir_lanes(instruction) == ir_lanes(staging->put);
 }
 
-static void write_piece(Turning *turning, const IrBlock *body) {
-    const IrInstruction *store = turning->staging->store;
-    turned_value(&turning->taking, store->operands.items[3]);
+static void fetch_ahead(const Turning *turning) {
+    const IrBlock *body = turning->staging->launch->blocks[0];
     Turning ahead = *turning; /* if this fails, only the wrong lines are fetched */
     Side fetching = {&ahead, turning->pieces->fetchers};
     for (size_t i = 0; i < body->instructions.count; i++)
         if (is_tile_prefetch(turning->staging, body->instructions.items[i]))
             write_turned(&fetching, body->instructions.items[i]);
-    write_turned(&turning->taking, store);
+}
+
+static void write_piece(Turning *turning) {
+    const IrInstruction *store = turning->staging->store;
+    bool only_fills = turning->relay.pointer && !turning->relay.is_filled;
+    IrValue *value =
+        only_fills ? put_value(turning) : turned_value(&turning->taking, store->operands.items[3]);
+    if (!turning->relay.pointer) fetch_ahead(turning);
+    if (only_fills)
+        access_relay(turning, IR_STORE, value);
+    else
+        write_turned(&turning->taking, store);
 }
 
 /* Each index keeps the range that the kernel's own arithmetic relies on. */
@@ -213,6 +242,11 @@ static void place_block(Turning *turning, Strip strip, Sym number) {
     Writer *writer = turning->writer;
     const IrValues *indices = &turning->staging->launch->blocks[0]->parameters;
     strip.first[strip.axis] = sym_add(writer->context, strip.first[strip.axis], number);
+    turning->relay = strip.relay;
+    if (strip.relay.pointer)
+        turning->relay.first =
+            sym_add(writer->context, strip.relay.first,
+                    sym_multiply(writer->context, number, sym_small(strip.relay.step)));
     for (size_t axis = 0; axis < COUNT_OF(turning->block); axis++)
         turning->block[axis] = write_name(writer, write_scalar(writer, strip.first[axis]),
                                           form_of(writer->context, indices->items[axis]));
@@ -227,21 +261,14 @@ bool turn_strip(Writer *writer, const Staging *staging, const Pieces *pieces, St
     turning.putting = (Side){&turning, pieces->putters};
     turning.taking = (Side){&turning, pieces->takers};
     writer->span = staging->store->span;
-    Sym in_block = sym_small(pieces->in_band),
-        in_strip = sym_multiply(context, strip.count, in_block);
-    Sym count = sym_multiply(context, in_strip, sym_small(pieces->bands));
-    IrInstruction *loop = write_construct(writer, IR_LOOP, write_scalar(writer, count));
-    IrBlock *outer = writer->block;
-    writer->block = loop->blocks[0];
-    Sym piece = write_index(writer, loop, count), along = sym_modulo(context, piece, in_strip);
-    turning.band =
-        write_name(writer, write_scalar(writer, sym_floor_divide(context, piece, in_strip)),
-                   (Form){{IR_EXACT, 1}, {0, pieces->bands - 1}})
-            ->sym;
-    turning.in_band = sym_modulo(context, along, in_block);
-    place_block(&turning, strip, sym_floor_divide(context, along, in_block));
-    write_piece(&turning, body);
-    write_jump(writer, loop, (IrValues){0});
-    ir_append(writer->program, outer, loop);
+    Sym in_block = sym_small(pieces->in_band);
+    Loop bands = loop_open(writer, sym_small(pieces->bands));
+    Loop along = loop_open(writer, sym_multiply(context, strip.count, in_block));
+    turning.band = bands.index;
+    turning.in_band = sym_modulo(context, along.index, in_block);
+    place_block(&turning, strip, sym_floor_divide(context, along.index, in_block));
+    write_piece(&turning);
+    loop_close(writer, along);
+    loop_close(writer, bands);
     return !turning.has_failed;
 }

@@ -11,11 +11,7 @@
 #include "lower/threads/writer.h"
 
 /* A loop over the chunks, for code with no barrier in it. */
-typedef struct Region {
-    IrInstruction *loop;
-    IrBlock *outer;
-    Sym chunk;
-} Region;
+typedef Loop Region;
 
 /* What a result or parameter of the threads' kernel has become. */
 typedef struct Held {

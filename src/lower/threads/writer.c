@@ -88,6 +88,19 @@ IrValue *write_name(Writer *writer, IrValue *value, Form form) {
     return write_permute(writer, (IrValues){&value, 1}, NULL, form);
 }
 
+Loop loop_open(Writer *writer, Sym count) {
+    Loop loop = {write_construct(writer, IR_LOOP, write_scalar(writer, count)), writer->block};
+    writer->block = loop.instruction->blocks[0];
+    loop.index = write_index(writer, loop.instruction, count);
+    return loop;
+}
+
+void loop_close(Writer *writer, Loop loop) {
+    write_jump(writer, loop.instruction, (IrValues){0});
+    writer->block = loop.outer;
+    write_append(writer, loop.instruction);
+}
+
 IrValue *write_scratch(Writer *writer, uint64_t bytes) {
     IrInstruction *scratch = ir_instruction(writer->program, IR_SCRATCH, writer->span, NULL, 0);
     scratch->bytes = bytes;

@@ -46,6 +46,16 @@ IrValue *write_scratch(Writer *writer, uint64_t bytes);
 IrInstruction *write_access(Writer *writer, IrOperation operation, IrValue *pointer, Dtype dtype,
                             Sym offset, IrValue *data);
 
+/* A counted loop. The writer is in its body from its opening to its closing. */
+typedef struct Loop {
+    IrInstruction *instruction;
+    IrBlock *outer;
+    Sym index;
+} Loop;
+
+Loop loop_open(Writer *writer, Sym count);
+void loop_close(Writer *writer, Loop loop);
+
 /* ---- Lockers: scratch memory for values of any number type ---- */
 
 typedef struct Locker Locker;
