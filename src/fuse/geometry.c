@@ -97,12 +97,39 @@ static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner)
     if (has_load_along(kernel, inner)) rows->runs[0] = rows->runs[1] = CPU_SQUARE_RUN;
 }
 
+/* Of a pointwise kernel's one tile, or of a turn of each sweep. */
+static int64_t cost_of_turns(const FusedKernel *kernel) {
+    int64_t cost = 0;
+    for (size_t i = 0; i < kernel->formulas.count; i++) {
+        const Formula *formula = kernel->formulas.items[i];
+        cost += formula->is_inner || !kernel->sweeps.count ? formula->own_cost : 0;
+    }
+    return cost;
+}
+
+/* Memory serves several streams best a line at a time from each, if the arithmetic keeps up. */
+static bool goes_line_by_line(const FusedKernel *kernel, const Coordinate *axis) {
+    size_t loads = 0;
+    for (size_t i = 0; i < kernel->formulas.count; i++) {
+        const Formula *load = kernel->formulas.items[i];
+        loads += load->kind == FORMULA_LOAD &&
+                 sym_is(stride_along(kernel->stage, &load->reach, axis), 1);
+    }
+    bool is_narrow = DTYPES[kernel->stores.items[0].reach.tensor->dtype].bits < 32;
+    return kernel->streams && loads > 1 && !is_narrow && cost_of_turns(kernel) < 2 * HEAVY_COST;
+}
+
 static void tile_one(FusedKernel *kernel, Coordinate *axis) {
     Nest *rows = &kernel->rows;
-    tile_along(kernel, rows, axis, CPU_LANES);
+    bool is_by_lines = goes_line_by_line(kernel, axis);
+    if (is_by_lines)
+        add_tiled(rows, axis, CPU_SHORT_LANES, 1);
+    else
+        tile_along(kernel, rows, axis, CPU_LANES);
     fix_small_strides(kernel, axis);
     /* Many rows of one tile each are not worth a loop each. */
-    if (!rows->axes.count || !is_typically_less(kernel->stage, axis->extent, CPU_LANES + 1))
+    if (is_by_lines || !rows->axes.count ||
+        !is_typically_less(kernel->stage, axis->extent, CPU_LANES + 1))
         rows->runs[0] = CPU_RUN;
 }
 
@@ -141,13 +168,6 @@ static void arrange_pointwise(FusedKernel *kernel) {
         tile_one(kernel, first);
     else
         tile_both(kernel, second, first);
-}
-
-static int64_t cost_of_turns(const FusedKernel *kernel) {
-    int64_t cost = 0;
-    for (size_t i = 0; i < kernel->formulas.count; i++)
-        cost += kernel->formulas.items[i]->is_inner ? kernel->formulas.items[i]->own_cost : 0;
-    return cost;
 }
 
 size_t reduction_count(const FusedKernel *kernel) {
