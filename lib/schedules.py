@@ -101,6 +101,7 @@ class Plan:
     threads: Any
     team: Any
     holds_rows: Any
+    goes_down: Any
     stashes: Any
     stash_length: Any
     begin_row: Any
@@ -171,6 +172,8 @@ def grid_of(plan: Plan) -> Any:
     runs = runs or [1]
     if len(runs) == 2:
         return (*runs, rows.count)
+    if plan.goes_down:
+        return (rows.last, *runs, rows.outer)
     return (*runs, rows.last, rows.outer) if is_one(plan.parts) else (*runs, rows.count, plan.parts)
 
 
@@ -178,6 +181,8 @@ def grid_of(plan: Plan) -> Any:
 def fused(plan: Any) -> None:
     stashes = [mt.shared(plan.stash_length, dtype) for dtype in plan.stashes]
     x, y, z = mt.block_idx.x, mt.block_idx.y, mt.block_idx.z
+    if plan.goes_down:
+        x, y = y, x
     turn = z if len(plan.rows.tiled) == 2 else (z, y) if is_one(plan.parts) else y
     thread, places = mt.thread_rank, []
     for axis, block in zip(reversed(plan.rows.tiled), (x, y), strict=False):

@@ -141,14 +141,14 @@ bool lanes_go_across(const FusedKernel *kernel, const Coordinate *across, const 
     return !votes_for(kernel, along) && votes_for(kernel, across) && !is_tiny(kernel, across);
 }
 
-bool has_load_along(const FusedKernel *kernel, const Coordinate *axis) {
+const Reach *load_along(const FusedKernel *kernel, const Coordinate *axis) {
     for (size_t i = 0; i < kernel->formulas.count; i++) {
         const Formula *formula = kernel->formulas.items[i];
         if (formula->kind == FORMULA_LOAD &&
             reach_is_contiguous(kernel->stage, &formula->reach, axis))
-            return true;
+            return &formula->reach;
     }
-    return false;
+    return NULL;
 }
 
 /* Elements that are a few apart, as a colour's are in an image, move in whole registers with gaps,

@@ -316,15 +316,16 @@ void kernel_launch(FusedKernel *kernel) {
     for (size_t i = 0; i < kernel->stashes.count && kernel->stash_length; i++)
         APPEND(stage->context, stashes, value_dtype(stage, kernel->stashes.items[i].dtype));
     Sym slack = kernel->is_skewed ? line_elements(&kernel->stores.items[0].reach) : sym_small(0);
-    const Value *plan = MAKE(
-        stage, "Plan", describe_loops(stage, &kernel->rows, slack),
-        value_tuple(stage, sweeps.items, sweeps.count),
-        value_sym(stage, kernel->part ? kernel->part->extent : sym_small(1)),
-        value_integer(stage, kernel->threads), value_integer(stage, kernel->team),
-        value_bool(stage, kernel->holds_rows), value_tuple(stage, stashes.items, stashes.count),
-        value_integer(stage, (Wide)kernel->stash_length * stash_rows(kernel)),
-        builtin_find(stage, CALLBACKS, value_handle(stage, kernel), "begin_row"),
-        builtin_find(stage, CALLBACKS, NULL, "end_row"));
+    const Value *plan =
+        MAKE(stage, "Plan", describe_loops(stage, &kernel->rows, slack),
+             value_tuple(stage, sweeps.items, sweeps.count),
+             value_sym(stage, kernel->part ? kernel->part->extent : sym_small(1)),
+             value_integer(stage, kernel->threads), value_integer(stage, kernel->team),
+             value_bool(stage, kernel->holds_rows), value_bool(stage, kernel->goes_down),
+             value_tuple(stage, stashes.items, stashes.count),
+             value_integer(stage, (Wide)kernel->stash_length * stash_rows(kernel)),
+             builtin_find(stage, CALLBACKS, value_handle(stage, kernel), "begin_row"),
+             builtin_find(stage, CALLBACKS, NULL, "end_row"));
     bool has_teams = target_is_gpu(stage->target) && kernel->rows.tiled_count < 2;
     stage_call_library(stage, has_teams ? "teams" : "schedules", "launch", &plan, 1);
 }

@@ -6,21 +6,8 @@
 #include "stage/obligation.h"
 
 enum {
-    CPU_LANES = 64, /* a few registers, so that sums do not wait on each other */
-    CPU_SHORT_LANES = 16,
-    CPU_TINY_LANES = 4,
-    CPU_LONG_ROW = 1536,
     CPU_STRIP_LANES = 256, /* down a column, wide strips keep the prefetchers and the TLB in step */
     LIGHT_COST = 8,        /* up to this, a wide strip stays in registers and its code is small */
-    HEAVY_COST = 16,
-    CPU_SQUARE = 16,
-    /* What a pointwise block takes: along one axis, along each of two, or as a band across two. */
-    CPU_RUN = 4096,
-    CPU_SQUARE_RUN = 128,
-    CPU_BAND_LENGTH = 1024,
-    CPU_BAND_WIDTH = 32,
-    CPU_PATCHED_BYTES = 16 << 20,
-    CPU_PATCH_LENGTH = 64, /* of a band along the stores */
     CPU_BUSY_BLOCKS = 16,
     CPU_WORTHY_TURNS = 1024,
     ACCURATE_TURNS = 1 << 14, /* of one running sum */
@@ -59,7 +46,7 @@ static Sym evens_then_odds(Stage *stage, int32_t lanes) {
     return sym_table(stage->context, shifts, (uint32_t)lanes);
 }
 
-static void tile_along(FusedKernel *kernel, Nest *nest, Coordinate *axis, int32_t widest) {
+void tile_along(FusedKernel *kernel, Nest *nest, Coordinate *axis, int32_t widest) {
     Stage *stage = kernel->stage;
     int32_t lanes =
         widest > CPU_LANES && !is_typically_less(stage, axis->extent, (int64_t)2 * widest) ? widest
@@ -70,104 +57,13 @@ static void tile_along(FusedKernel *kernel, Nest *nest, Coordinate *axis, int32_
         nest->shuffle = evens_then_odds(stage, lanes);
 }
 
-/* A CPU writes memory in any order at about one speed, but reads it best in long runs. While much
- * of a result stays in the caches, it matters more that no two workers write to one line. */
-static bool reads_in_bands(const FusedKernel *kernel, const Coordinate *written) {
-    if (!kernel->outgrows_caches || kernel->streams) return kernel->streams;
-    return is_typically_less(kernel->stage, written->extent, CPU_PATCH_LENGTH) ||
-           has_more_bytes(kernel->stage, kernel->stores.items[0].reach.tensor, CPU_PATCHED_BYTES);
-}
-
-/* Tensors that run different ways meet in tiles. */
-static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner) {
-    Nest *rows = &kernel->rows;
-    const Reach *store = &kernel->stores.items[0].reach;
-    const Coordinate *written = reach_is_contiguous(kernel->stage, store, outer) ? outer : inner;
-    stream_only_whole_lines(kernel, store, rows, written);
-    bool is_narrow = DTYPES[store->tensor->dtype].bits < 32;
-    /* Narrow elements take twice the lanes along the inner axis, or wherever whole lines must
-     * stream. */
-    const Coordinate *doubled = !is_narrow ? NULL : kernel->streams ? written : inner;
-    add_tiled(rows, outer, doubled == outer ? 2 * CPU_SQUARE : CPU_SQUARE, 1);
-    add_tiled(rows, inner, doubled == inner ? 2 * CPU_SQUARE : CPU_SQUARE, 1);
-    bool is_banded = reads_in_bands(kernel, written);
-    rows->runs[0] = is_banded ? CPU_BAND_LENGTH : CPU_BAND_WIDTH;
-    rows->runs[1] = kernel->streams ? CPU_BAND_WIDTH : CPU_PATCH_LENGTH;
-    if (is_narrow && is_banded && !kernel->streams) rows->runs[1] *= 2;
-    if (has_load_along(kernel, inner)) rows->runs[0] = rows->runs[1] = CPU_SQUARE_RUN;
-}
-
-/* Of a pointwise kernel's one tile, or of a turn of each sweep. */
-static int64_t cost_of_turns(const FusedKernel *kernel) {
+int64_t cost_of_turns(const FusedKernel *kernel) {
     int64_t cost = 0;
     for (size_t i = 0; i < kernel->formulas.count; i++) {
         const Formula *formula = kernel->formulas.items[i];
         cost += formula->is_inner || !kernel->sweeps.count ? formula->own_cost : 0;
     }
     return cost;
-}
-
-/* Memory serves several streams best a line at a time from each, if the arithmetic keeps up. */
-static bool goes_line_by_line(const FusedKernel *kernel, const Coordinate *axis) {
-    size_t loads = 0;
-    for (size_t i = 0; i < kernel->formulas.count; i++) {
-        const Formula *load = kernel->formulas.items[i];
-        loads += load->kind == FORMULA_LOAD &&
-                 sym_is(stride_along(kernel->stage, &load->reach, axis), 1);
-    }
-    bool is_narrow = DTYPES[kernel->stores.items[0].reach.tensor->dtype].bits < 32;
-    return kernel->streams && loads > 1 && !is_narrow && cost_of_turns(kernel) < 2 * HEAVY_COST;
-}
-
-static void tile_one(FusedKernel *kernel, Coordinate *axis) {
-    Nest *rows = &kernel->rows;
-    bool is_by_lines = goes_line_by_line(kernel, axis);
-    if (is_by_lines)
-        add_tiled(rows, axis, CPU_SHORT_LANES, 1);
-    else
-        tile_along(kernel, rows, axis, CPU_LANES);
-    fix_small_strides(kernel, axis);
-    /* Many rows of one tile each are not worth a loop each. */
-    if (is_by_lines || !rows->axes.count ||
-        !is_typically_less(kernel->stage, axis->extent, CPU_LANES + 1))
-        rows->runs[0] = CPU_RUN;
-}
-
-static bool looks_up_rows(const FusedKernel *kernel, const Coordinate *along) {
-    for (size_t i = 0; i < kernel->formulas.count; i++)
-        if (is_row_lookup(kernel->stage, kernel->formulas.items[i], along)) return true;
-    return false;
-}
-
-/* A short row that is looked up is a block, and where it can be, one tile. Even a tiny one beats
- * gathering across the rows, which have no stride. */
-static bool tile_lookups(FusedKernel *kernel, Coordinate *along) {
-    Stage *stage = kernel->stage;
-    if (!looks_up_rows(kernel, along) || is_typically_less(stage, along->extent, 2) ||
-        !is_typically_less(stage, along->extent, CPU_LONG_ROW))
-        return false;
-    int32_t lanes = CPU_TINY_LANES;
-    while (lanes < CPU_LANES && !is_typically_less(stage, along->extent, lanes + 1)) lanes *= 2;
-    add_tiled(&kernel->rows, along, lanes, 1);
-    Sym fits = sym_less_equal(stage->context, along->extent, sym_small(lanes));
-    if (!sym_is(arguments_prefer(stage, fits), 1))
-        kernel->rows.runs[0] = 0;
-    else if (sym_same(fits, arguments_typical(stage, fits))) /* so that a row is plainly one tile */
-        along->extent = sym_minimum(stage->context, along->extent, sym_small(lanes));
-    kernel->looks_up = true;
-    return true;
-}
-
-static void arrange_pointwise(FusedKernel *kernel) {
-    Coordinate *first = best_axis(kernel, &kernel->rows), *second = second_axis(kernel, first);
-    if (!first) return;
-    if (second && !runs_across(kernel, first, second) && tile_lookups(kernel, first)) return;
-    if (second && is_tiny(kernel, first) && !is_tiny(kernel, second))
-        tile_one(kernel, second);
-    else if (!runs_across(kernel, first, second) || is_tiny(kernel, second))
-        tile_one(kernel, first);
-    else
-        tile_both(kernel, second, first);
 }
 
 size_t reduction_count(const FusedKernel *kernel) {
@@ -298,7 +194,7 @@ void kernel_arrange(FusedKernel *kernel) {
     if (kernel->sweeps.count)
         arrange_sweeps(kernel);
     else
-        arrange_pointwise(kernel);
+        tile_pointwise(kernel);
     choose_stashes(kernel);
     align_streams(kernel);
     choose_lookaheads(kernel);

@@ -146,7 +146,8 @@ typedef struct FusedKernel {
 
     int32_t threads, team; /* of a block; and how many of them share a row */
     bool holds_rows;       /* each sweep is one turn, whose values the later ones use as they are */
-    bool is_skewed;        /* a pointwise one's rows, as a sweep may be */
+    bool goes_down; /* a pointwise one's blocks take the same run of each row before the next run */
+    bool is_skewed; /* a pointwise one's rows, as a sweep may be */
     bool outgrows_caches, streams; /* of its result; and whether that then passes them by */
     bool looks_up;       /* it is pointwise, and each of its rows loads short ones by index */
     Lookahead lookahead; /* of a row */
@@ -200,10 +201,19 @@ Coordinate *swept_axis(const FusedKernel *kernel);
 /* Whether lanes had better lie across the rows than along their sweeps. Either may be NULL. */
 bool lanes_go_across(const FusedKernel *kernel, const Coordinate *across, const Coordinate *along);
 bool is_tiny(const FusedKernel *kernel, const Coordinate *axis);
-bool has_load_along(const FusedKernel *kernel, const Coordinate *axis);
+/* The first that is contiguous along it; or NULL. */
+const Reach *load_along(const FusedKernel *kernel, const Coordinate *axis);
 void fix_small_strides(FusedKernel *kernel, const Coordinate *axis);
 
 /* ---- geometry.c ---- */
+
+enum {
+    CPU_LANES = 64, /* a few registers, so that sums do not wait on each other */
+    CPU_SHORT_LANES = 16,
+    CPU_LONG_ROW = 1536,
+    CPU_SQUARE = 16,
+    HEAVY_COST = 16, /* below this, a turn waits for memory and not for arithmetic */
+};
 
 /* Lays lanes and threads along its loops, and chooses all else about its schedule. */
 void kernel_arrange(FusedKernel *kernel);
@@ -213,16 +223,24 @@ Sym nest_count(Stage *stage, const Nest *nest);
 Sym nest_turns(Stage *stage, const Nest *nest);
 size_t reduction_count(const FusedKernel *kernel);
 void add_tiled(Nest *nest, Coordinate *axis, int32_t lanes, int32_t threads);
+/* With as many of a CPU's lanes as suit its extent, up to `widest`. */
+void tile_along(FusedKernel *kernel, Nest *nest, Coordinate *axis, int32_t widest);
 /* Into how many parts this sweep had better be cut, to share it out or to keep a sum accurate;
  * SYM_NONE if it is best whole. */
 Sym sweep_parts(FusedKernel *kernel, const Sweep *sweep);
 
 /* For the shape of a tile, which only speed depends on. */
 bool is_typically_less(Stage *stage, Sym extent, int64_t limit);
+/* In instructions: of a pointwise kernel's tile, or of a turn of each sweep. */
+int64_t cost_of_turns(const FusedKernel *kernel);
 /* How many rows are swept together, if lanes lie along the sweeps too; else 1. */
 int32_t rows_abreast(const FusedKernel *kernel);
 /* Whether it has sweeps, and lanes lie only along the rows. */
 bool runs_down_strips(const FusedKernel *kernel);
+
+/* ---- pointwise.c ---- */
+
+void tile_pointwise(FusedKernel *kernel);
 
 /* ---- teams.c ---- */
 

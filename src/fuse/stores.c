@@ -62,15 +62,18 @@ static bool is_worth_skewing(FusedKernel *kernel, const Reach *store, const Nest
 }
 
 /* A strip down rows that start inside lines writes no whole one. A sweep along a row that reduces
- * nothing may start anywhere without changing a result, so it takes the earlier sweeps' stores too.
- */
+ * nothing may start anywhere without changing a result, so it takes the earlier sweeps' stores too,
+ * even if it must then compute a little again. */
 static void align_last_sweep(FusedKernel *kernel, Sweep *last) {
     const Nest *nest = last->nest;
     const Reach *store = &last->stores.items[0].reach;
     if (runs_down_strips(kernel)) stream_only_whole_lines(kernel, store, nest, NULL);
-    if (last->reductions.count || nest->axes.count || kernel->rows.tiled_count ||
-        (nest->shuffle.word && kernel->stash_length) || !is_worth_skewing(kernel, store, nest))
-        return;
+    if (last->reductions.count || nest->axes.count || kernel->rows.tiled_count) return;
+    bool drops_stash = kernel->sweeps.items[0]->stores.count && kernel->sweeps.count > 1 &&
+                       cost_of_turns(kernel) < HEAVY_COST;
+    bool is_stash_shuffled = nest->shuffle.word && kernel->stash_length && !drops_stash;
+    if (is_stash_shuffled || !is_worth_skewing(kernel, store, nest)) return;
+    if (drops_stash) kernel->stash_length = 0;
     last->is_skewed = true;
     if (!kernel->stash_length) put_off_stores(kernel, last);
 }

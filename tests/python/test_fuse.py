@@ -200,6 +200,48 @@ def test_transposes_cross_tiles_and_blocks(dtype):
 
 
 @pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", [np.uint8, ml_dtypes.bfloat16, np.float32])
+def test_a_tiny_axis_is_interleaved_in_registers(dtype):
+    to_planes, to_pixels = fused("x.transpose(0, 2, 1)", "x"), fused("(x.T + y, x.T)", "x, y")
+    for colours, length in [(3, 4500), (3, 70), (2, 129), (5, 7), (1, 90), (0, 90)]:
+        x = np.random.default_rng(0).integers(0, 100, (2, length, colours)).astype(dtype)
+        planes = to_planes(x)
+        np.testing.assert_array_equal(planes, x.transpose(0, 2, 1))
+        np.testing.assert_array_equal(to_pixels(planes[1], x[0, 0]), (x[1] + x[0, 0], x[1]))
+    pixels = np.zeros((2, 90, 3), dtype)
+    assert "gather" not in to_planes.compile(pixels, target="cpu:avx2").emit("lowered")
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("width", [3, 4])
+def test_an_interleaved_result_that_passes_the_caches_by_keeps_its_gaps(width):
+    x = np.random.default_rng(0).random((3, 1_100_003), np.float32)
+    memory = np.zeros((x.shape[1], width), np.float32)
+    fused("x.T", "x")(x, out=memory[:, :3])
+    np.testing.assert_array_equal(memory, np.pad(x.T, ((0, 0), (0, width - 3))))
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("shape", [(1025, 77), (1024, 300), (513, 9)])
+def test_a_transpose_whose_result_crowds_the_cache(shape):
+    x = np.random.default_rng(0).random(shape, np.float32)
+    np.testing.assert_array_equal(fused("x.T * 2", "x")(x), x.T * 2)
+
+
+@pytest.mark.cpu_only
+def test_long_rows_that_share_an_operand():
+    x = np.random.default_rng(0).random((2, 3, 70_001), np.float32)
+    np.testing.assert_array_equal(fused("x - y", "x, y")(x, x[:, :1]), x - x[:, :1])
+
+
+@pytest.mark.cpu_only
+def test_two_large_results_of_odd_rows_in_bf16():
+    arrays = inputs(1601, 4001)
+    arrays |= {name: arrays[name].astype(ml_dtypes.bfloat16) for name in "xy"}
+    assert_agrees(fused(ROW_WISE[1])(**arrays), reference(ROW_WISE[1], **arrays), tolerance=2e-2)
+
+
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("columns", [4096, 4002])
 def test_outputs_that_pass_the_caches_by(columns):
     arrays = inputs(800, columns)

@@ -2,8 +2,8 @@
  * be mixed. */
 #include "lower/threads/planner.h"
 
-/* In elements. Stores wait their turn, so those in flight must be spread the furthest. */
-static const uint32_t STRIP_LENGTHS[] = {[RESULT_ROWS] = 256, [SOURCE_ROWS] = 128};
+static const uint32_t STRIP_LENGTHS[] = {[RESULT_ROWS] = RESULT_STRIP_LENGTH,
+                                         [SOURCE_ROWS] = SOURCE_STRIP_LENGTH};
 
 /* A relay fits the first cache, and gives the result runs that are long enough to spread its
  * stores. */

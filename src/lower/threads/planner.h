@@ -18,7 +18,7 @@ typedef struct Planner {
     uint32_t side;        /* of a square of registers */
     IrInstruction *scope; /* on the host, which is left after a launch */
     int axes[AXES];       /* by role */
-    Sym pitches[NEITHER]; /* the bytes from one of those rows to the next */
+
 } Planner;
 
 static inline uint32_t tile_along(const Planner *planner, Role role) {

@@ -6,6 +6,7 @@
 
 #include "ir/uniformity.h"
 #include "lower/threads/writer.h"
+#include "target/crowding.h"
 
 /* Who holds each element of the tile, on one side of the barrier. */
 typedef struct Holders {
@@ -13,10 +14,7 @@ typedef struct Holders {
     uint32_t *elements;
 } Holders;
 
-enum {
-    LEAST_SIDE = 4, /* to which a piece may be cut down */
-    STRIP_ROWS = 8, /* that the first cache keeps, however far apart they are */
-};
+enum { LEAST_SIDE = 4 }; /* to which a piece may be cut down */
 
 /* In the result, a row of which is a column of what is loaded. */
 typedef struct Shape {

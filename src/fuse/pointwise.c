@@ -1,0 +1,181 @@
+/* The tiles of a CPU's kernel that has no sweeps, and the order in which its blocks take them. */
+#include "fuse/kernel.h"
+#include "stage/contract.h"
+#include "stage/obligation.h"
+#include "target/crowding.h"
+
+enum {
+    CPU_TINY_LANES = 4,
+    CPU_SHARED_ROW = 1 << 16,
+    /* What a block takes: along one axis, along each of two, or as a band across two. */
+    CPU_RUN = 4096,
+    CPU_SQUARE_RUN = 128,
+    CPU_BAND_LENGTH = 1024,
+    CPU_BAND_WIDTH = 32,
+    CPU_PATCHED_BYTES = 16 << 20,
+    CPU_PATCH_LENGTH = 64, /* of a band along the stores */
+};
+
+/* A CPU writes memory in any order at about one speed, but reads it best in long runs. While much
+ * of a result stays in the caches, it matters more that no two workers write to one line. */
+static bool reads_in_bands(const FusedKernel *kernel, const Coordinate *written) {
+    if (!kernel->outgrows_caches || kernel->streams) return kernel->streams;
+    return is_typically_less(kernel->stage, written->extent, CPU_PATCH_LENGTH) ||
+           has_more_bytes(kernel->stage, kernel->stores.items[0].reach.tensor, CPU_PATCHED_BYTES);
+}
+
+/* SYM_NONE if it is irregular. */
+static Sym pitch_along(Stage *stage, const Reach *reach, const Coordinate *axis) {
+    Sym stride = stride_along(stage, reach, axis);
+    if (sym_same(stride, SYM_NONE)) return SYM_NONE;
+    return sym_multiply(stage->context, extent_resolve(stage, stride),
+                        sym_small(dtype_bytes(reach->tensor->dtype)));
+}
+
+/* For a result that runs along `inner`, and whose rows crowd the cache. */
+static bool tile_strips(FusedKernel *kernel, Coordinate *outer, Coordinate *inner) {
+    Stage *stage = kernel->stage;
+    Context *context = stage->context;
+    Nest *rows = &kernel->rows;
+    const Reach *source = load_along(kernel, outer);
+    if (kernel->streams || !source) return false;
+    Pitches pitches = {pitch_along(stage, &kernel->stores.items[0].reach, outer),
+                       pitch_along(stage, source, inner)};
+    if (sym_same(pitches.result, SYM_NONE) || sym_same(pitches.source, SYM_NONE)) return false;
+    Sym is_better = sym_and(context, crowding_is_possible(context, pitches),
+                            crowding_follows_result(context, pitches));
+    if (!sym_is(arguments_prefer(stage, is_better), 1)) return false;
+    add_tiled(rows, outer, STRIP_ROWS, 1);
+    add_tiled(rows, inner, CPU_SQUARE * CPU_SQUARE / STRIP_ROWS, 1);
+    rows->runs[0] = CPU_BAND_WIDTH;
+    rows->runs[1] = RESULT_STRIP_LENGTH;
+    return true;
+}
+
+/* Tensors that run different ways meet in tiles. */
+static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner) {
+    Nest *rows = &kernel->rows;
+    const Reach *store = &kernel->stores.items[0].reach;
+    const Coordinate *written = reach_is_contiguous(kernel->stage, store, outer) ? outer : inner;
+    stream_only_whole_lines(kernel, store, rows, written);
+    if (written == inner && tile_strips(kernel, outer, inner)) return;
+    bool is_narrow = DTYPES[store->tensor->dtype].bits < 32;
+    /* Narrow elements take twice the lanes to write whole lines, unless the loads would not fit the
+     * registers and nothing streams. */
+    const Coordinate *doubled =
+        is_narrow && (kernel->streams || !load_along(kernel, inner)) ? written : NULL;
+    add_tiled(rows, outer, doubled == outer ? 2 * CPU_SQUARE : CPU_SQUARE, 1);
+    add_tiled(rows, inner, doubled == inner ? 2 * CPU_SQUARE : CPU_SQUARE, 1);
+    bool is_banded = reads_in_bands(kernel, written);
+    rows->runs[0] = is_banded ? CPU_BAND_LENGTH : CPU_BAND_WIDTH;
+    rows->runs[1] = kernel->streams ? CPU_BAND_WIDTH : CPU_PATCH_LENGTH;
+    if (is_narrow && is_banded && !kernel->streams) rows->runs[1] *= 2;
+    if (load_along(kernel, inner)) rows->runs[0] = rows->runs[1] = CPU_SQUARE_RUN;
+}
+
+/* Memory serves several streams best a line at a time from each, if the arithmetic keeps up. */
+static bool goes_line_by_line(const FusedKernel *kernel, const Coordinate *axis) {
+    size_t loads = 0;
+    for (size_t i = 0; i < kernel->formulas.count; i++) {
+        const Formula *load = kernel->formulas.items[i];
+        loads += load->kind == FORMULA_LOAD &&
+                 sym_is(stride_along(kernel->stage, &load->reach, axis), 1);
+    }
+    bool is_narrow = DTYPES[kernel->stores.items[0].reach.tensor->dtype].bits < 32;
+    return kernel->streams && loads > 1 && !is_narrow && cost_of_turns(kernel) < 2 * HEAVY_COST;
+}
+
+/* Whether the rows share an operand, such as a weight, that is too long to stay in the cache from
+ * one to the next. */
+static bool shares_long_row(const FusedKernel *kernel) {
+    const Nest *rows = &kernel->rows;
+    const Coordinate *along = rows->tiled[0];
+    for (size_t i = 0; rows->axes.count && i < kernel->reaches.count; i++) {
+        const Reach *reach = &kernel->reaches.items[i];
+        if (moves_along(kernel, reach, along) &&
+            !moves_along(kernel, reach, rows->axes.items[rows->axes.count - 1]))
+            return !is_typically_less(kernel->stage, along->extent, CPU_SHARED_ROW);
+    }
+    return false;
+}
+
+static void tile_one(FusedKernel *kernel, Coordinate *axis) {
+    Nest *rows = &kernel->rows;
+    bool is_by_lines = goes_line_by_line(kernel, axis);
+    if (is_by_lines)
+        add_tiled(rows, axis, CPU_SHORT_LANES, 1);
+    else
+        tile_along(kernel, rows, axis, CPU_LANES);
+    fix_small_strides(kernel, axis);
+    /* Many rows of one tile each are not worth a loop each. */
+    if (is_by_lines || !rows->axes.count ||
+        !is_typically_less(kernel->stage, axis->extent, CPU_LANES + 1))
+        rows->runs[0] = CPU_RUN;
+    kernel->goes_down = shares_long_row(kernel);
+}
+
+static bool looks_up_rows(const FusedKernel *kernel, const Coordinate *along) {
+    for (size_t i = 0; i < kernel->formulas.count; i++)
+        if (is_row_lookup(kernel->stage, kernel->formulas.items[i], along)) return true;
+    return false;
+}
+
+/* A short row that is looked up is a block, and where it can be, one tile. Even a tiny one beats
+ * gathering across the rows, which have no stride. */
+static bool tile_lookups(FusedKernel *kernel, Coordinate *along) {
+    Stage *stage = kernel->stage;
+    if (!looks_up_rows(kernel, along) || is_typically_less(stage, along->extent, 2) ||
+        !is_typically_less(stage, along->extent, CPU_LONG_ROW))
+        return false;
+    int32_t lanes = CPU_TINY_LANES;
+    while (lanes < CPU_LANES && !is_typically_less(stage, along->extent, lanes + 1)) lanes *= 2;
+    add_tiled(&kernel->rows, along, lanes, 1);
+    Sym fits = sym_less_equal(stage->context, along->extent, sym_small(lanes));
+    if (!sym_is(arguments_prefer(stage, fits), 1))
+        kernel->rows.runs[0] = 0;
+    else if (sym_same(fits, arguments_typical(stage, fits))) /* so that a row is plainly one tile */
+        along->extent = sym_minimum(stage->context, along->extent, sym_small(lanes));
+    kernel->looks_up = true;
+    return true;
+}
+
+/* A tile takes all of a tiny axis, such as an image's colours, so that interleaved tensors move in
+ * whole registers. That needs code for its very extent. */
+static bool tile_interleaved(FusedKernel *kernel, Coordinate *along, Coordinate *tiny) {
+    Stage *stage = kernel->stage;
+    Nest *rows = &kernel->rows;
+    Sym extent = extent_resolve(stage, tiny->extent), guess = arguments_guess(stage, extent);
+    if (!sym_is_small(guess) || sym_small_value(guess) < 2 ||
+        sym_small_value(guess) >= TINY_EXTENT ||
+        !sym_is(arguments_decide(stage, sym_equal(stage->context, extent, guess)), 1))
+        return false;
+    tiny->extent = guess;
+    fix_small_strides(kernel, along);
+    const Reach *store = &kernel->stores.items[0].reach;
+    if (!sym_same(stride_along(stage, store, along), guess))
+        stream_only_whole_lines(kernel, store, rows, along);
+    add_tiled(rows, along, (int32_t)sym_small_value(line_elements(store)), 1);
+    add_tiled(rows, tiny, (int32_t)sym_small_value(guess), 1);
+    rows->runs[0] = CPU_RUN;
+    return true;
+}
+
+static void tile_beside_tiny(FusedKernel *kernel, Coordinate *along, Coordinate *tiny) {
+    if (tile_interleaved(kernel, along, tiny)) return;
+    tile_one(kernel, along);
+    kernel->goes_down = true; /* or else workers would write to the same lines */
+}
+
+void tile_pointwise(FusedKernel *kernel) {
+    Coordinate *first = best_axis(kernel, &kernel->rows), *second = second_axis(kernel, first);
+    if (!first) return;
+    if (second && !runs_across(kernel, first, second) && tile_lookups(kernel, first)) return;
+    if (second && is_tiny(kernel, first) && !is_tiny(kernel, second))
+        tile_beside_tiny(kernel, second, first);
+    else if (!runs_across(kernel, first, second))
+        tile_one(kernel, first);
+    else if (is_tiny(kernel, second))
+        tile_beside_tiny(kernel, first, second);
+    else
+        tile_both(kernel, second, first);
+}
