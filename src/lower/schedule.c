@@ -8,6 +8,7 @@
 enum {
     LONG_STRETCH = 128,
     OVERLAPPED_PIECES = 4,
+    FEW_ALIVE = 24,
     LONGEST_GROUP = 320, /* a longer one is more likely a tree over many pieces than a few chains */
 };
 
@@ -16,6 +17,7 @@ typedef enum Mark { SETTLED, WAITING, WAITING_AND_USED } Mark;
 typedef struct Scheduler {
     Context *context;
     uint8_t *marks; /* by id */
+    bool *is_alive; /* by id, within a stretch that is being measured */
     LIST(IrInstruction *) stack;
     IrInstruction **next; /* where the next one goes */
 } Scheduler;
@@ -76,11 +78,38 @@ static void schedule_stretch(Scheduler *scheduler, IrInstruction **stretch, size
     }
 }
 
+/* The most of its own results that it holds at once. */
+static size_t most_alive(const Scheduler *scheduler, IrInstruction *const *stretch, size_t count) {
+    uint32_t first = stretch[0]->results.items[0]->id;
+    size_t alive = 0, most = 0;
+    for (size_t i = count; i-- > 0;) {
+        bool *result = &scheduler->is_alive[stretch[i]->results.items[0]->id];
+        alive -= *result;
+        *result = false;
+        for (size_t j = 0; j < stretch[i]->operands.count; j++) {
+            const IrValue *operand = stretch[i]->operands.items[j];
+            if (operand->kind != IR_RESULT || operand->id < first) continue;
+            alive += !scheduler->is_alive[operand->id];
+            scheduler->is_alive[operand->id] = true;
+        }
+        if (alive > most) most = alive;
+    }
+    return most;
+}
+
+/* A few long chains would each wait for itself, and keep alive the constants that they share. */
+static bool needs_reordering(const Scheduler *scheduler, IrInstruction *const *stretch,
+                             size_t count) {
+    return count >= LONG_STRETCH &&
+           (count <= LONGEST_GROUP || most_alive(scheduler, stretch, count) > FEW_ALIVE);
+}
+
 static void schedule_block(Scheduler *scheduler, const IrBlock *block) {
     IrInstruction **items = block->instructions.items;
     for (size_t start = 0, end; start < block->instructions.count; start = end + 1) {
         for (end = start; end < block->instructions.count && ir_is_pure(items[end]);) end++;
-        if (end - start >= LONG_STRETCH) schedule_stretch(scheduler, items + start, end - start);
+        if (needs_reordering(scheduler, items + start, end - start))
+            schedule_stretch(scheduler, items + start, end - start);
         for (int arm = 0; end < block->instructions.count && arm < 2 && items[end]->blocks[arm];
              arm++)
             schedule_block(scheduler, items[end]->blocks[arm]);
@@ -89,6 +118,7 @@ static void schedule_block(Scheduler *scheduler, const IrBlock *block) {
 
 void schedule_program(IrProgram *program) {
     Scheduler scheduler = {program->context,
-                           NEW_ARRAY(program->context, uint8_t, program->value_count + 1)};
+                           NEW_ARRAY(program->context, uint8_t, program->value_count + 1),
+                           NEW_ARRAY(program->context, bool, program->value_count + 1)};
     schedule_block(&scheduler, &program->body);
 }
