@@ -19,6 +19,13 @@ Sym stride_along(Stage *stage, const Reach *reach, const Coordinate *coordinate)
     return sym_same(wanted, SYM_NONE) || sym_newest(stride) == COORDINATE_ID ? SYM_NONE : stride;
 }
 
+Sym pitch_along(Stage *stage, const Reach *reach, const Coordinate *axis) {
+    Sym stride = stride_along(stage, reach, axis);
+    if (sym_same(stride, SYM_NONE)) return SYM_NONE;
+    return sym_multiply(stage->context, extent_resolve(stage, stride),
+                        sym_small(dtype_bytes(reach->tensor->dtype)));
+}
+
 bool reach_is_contiguous(Stage *stage, const Reach *reach, const Coordinate *coordinate) {
     Sym stride = stride_along(stage, reach, coordinate);
     return sym_is(stride, 1) || sym_is(stride, -1) ||

@@ -4,6 +4,7 @@
 #include "fuse/kernel.h"
 #include "stage/contract.h"
 #include "stage/obligation.h"
+#include "target/crowding.h"
 
 enum {
     CPU_STRIP_LANES = 256, /* down a column, wide strips keep the prefetchers and the TLB in step */
@@ -110,15 +111,30 @@ static bool tile_abreast(FusedKernel *kernel, Coordinate *along) {
     bool is_shortest =
         is_short && lengths.tiny && is_typically_less(stage, along->extent, lengths.tiny);
     bool splits = !is_short && splits_bf16(kernel, along);
-    bool waits_for_memory = kernel->streams || (!splits && cost_of_turns(kernel) < HEAVY_COST);
+    bool waits_for_memory =
+        kernel->outgrows_caches || (!splits && cost_of_turns(kernel) < HEAVY_COST);
     if (!is_short && (waits_for_memory || !is_typically_less(stage, along->extent, CPU_LONG_ROW)))
         return false;
     int32_t lanes = splits ? 2 * CPU_SHORT_LANES : CPU_SHORT_LANES;
     int32_t count = (stage->target->has_many_registers ? 4 : 2) << (is_short + is_shortest);
+    if (kernel->streams)
+        stream_only_whole_lines(kernel, &last_sweep(kernel)->stores.items[0].reach, rows, NULL);
     add_tiled(rows, rows->axes.items[rows->axes.count - 1], count, 1);
     add_tiled(nest, along, lanes, 1);
     if (splits) nest->shuffle = evens_then_odds(stage, lanes);
     return true;
+}
+
+/* Half a square spills less. It leaves half of each line that it reads for the next rows, so those
+ * must not push each other out. */
+static int32_t rows_of_square(const FusedKernel *kernel, const Coordinate *across,
+                              const Coordinate *along) {
+    Stage *stage = kernel->stage;
+    const Reach *source = load_along(kernel, across);
+    Sym pitch = source ? pitch_along(stage, source, along) : SYM_NONE;
+    if (sym_same(pitch, SYM_NONE)) return CPU_SQUARE;
+    Sym may_crowd = crowding_is_possible(stage->context, (Pitches){pitch, pitch});
+    return sym_is(arguments_prefer(stage, may_crowd), 0) ? CPU_SQUARE / 2 : CPU_SQUARE;
 }
 
 /* The input runs across the rows and the rest along them: they meet in square tiles, which the
@@ -132,7 +148,7 @@ static bool tile_squares(FusedKernel *kernel, Coordinate *across, Coordinate *al
         if (load->kind == FORMULA_LOAD && reach_is_contiguous(kernel->stage, &load->reach, across))
             load->cost = HEAVY_COST;
     }
-    add_tiled(&kernel->rows, across, CPU_SQUARE, 1);
+    add_tiled(&kernel->rows, across, rows_of_square(kernel, across, along), 1);
     add_tiled(nest, along, CPU_SQUARE, 1);
     return true;
 }

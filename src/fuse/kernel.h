@@ -182,6 +182,8 @@ enum { TINY_EXTENT = 6 }; /* below this, gathering along another axis wastes few
 void simplify_axes(FusedKernel *kernel);
 /* SYM_NONE unless the position moves by a fixed step. */
 Sym stride_along(Stage *stage, const Reach *reach, const Coordinate *coordinate);
+/* The same in bytes, in terms of the arguments. */
+Sym pitch_along(Stage *stage, const Reach *reach, const Coordinate *axis);
 /* Whether the access runs along this coordinate in memory, or comes nearest to that. */
 bool reach_is_contiguous(Stage *stage, const Reach *reach, const Coordinate *coordinate);
 /* Whether it loads rows that run along this coordinate, each picked by indices read from memory. */

@@ -114,6 +114,38 @@ static void look_along_long_row(FusedKernel *kernel, const Nest *nest) {
                          (Lookahead){nest->tiled[0], LONG_ROW_DISTANCE}, nest->tiled[0]);
 }
 
+/* Rows abreast are too short and too many for the processor to follow, so each sweep fetches what
+ * it will read and write in the next ones. */
+static void look_to_next_rows(FusedKernel *kernel, const Nest *nest) {
+    Lookahead next = {kernel->rows.tiled[0], TILES_AHEAD * rows_abreast(kernel)};
+    Sweep *reader = kernel->sweeps.items[0];
+    for (size_t i = 1; i < kernel->sweeps.count; i++)
+        if (cost_of_sweep(kernel, kernel->sweeps.items[i], &(Map){0}) >= HEAVY_COST)
+            reader = kernel->sweeps.items[i];
+    for (size_t i = 0; i < kernel->sweeps.count; i++) {
+        Sweep *sweep = kernel->sweeps.items[i];
+        sweep->lookahead = next;
+        if (sweep == reader) add_loads(kernel, &sweep->lookahead, NULL, nest->tiled[0]);
+        add_stores(kernel, &sweep->lookahead, sweep->stores.items, sweep->stores.count,
+                   nest->tiled[0]);
+    }
+}
+
+/* Whether it has chosen, for rows abreast that come from memory. */
+static bool look_abreast(FusedKernel *kernel, const Nest *nest) {
+    Coordinate *row = kernel->rows.tiled[0];
+    if (!runs_across(kernel, nest->tiled[0], row)) {
+        if (!kernel->streams) look_to_next_rows(kernel, nest);
+        return !kernel->streams;
+    }
+    if (rows_abreast(kernel) == CPU_SQUARE) return false;
+    /* Half squares leave the second sweep time to fetch the next lines of a transposed input. */
+    Lookahead *lookahead = &kernel->sweeps.items[1]->lookahead;
+    *lookahead = (Lookahead){row, CPU_SQUARE};
+    add_loads(kernel, lookahead, NULL, row);
+    return true;
+}
+
 static void look_to_next_row(FusedKernel *kernel, const Nest *nest) {
     Stage *stage = kernel->stage;
     Coordinate *row = kernel->rows.tiled_count ? kernel->rows.tiled[0] : innermost(&kernel->rows);
@@ -124,6 +156,7 @@ static void look_to_next_row(FusedKernel *kernel, const Nest *nest) {
         return;
     }
     if (count < 2 || !row || innermost(nest)) return;
+    if (rows_abreast(kernel) > 1 && kernel->outgrows_caches && look_abreast(kernel, nest)) return;
     Sweep *slowest = slowest_later_sweep(kernel), *last = last_sweep(kernel);
     bool has_middle =
         count > 2 && last->stores.count && !kernel->streams && rows_abreast(kernel) == 1;
@@ -174,14 +207,17 @@ static void look_along_streams(FusedKernel *kernel) {
     if (is_folded || own.reaches.count == 1) kernel->lookahead = own;
 }
 
-/* Along a band, or else along the tiles' rows. Results that cannot pass the caches by must be
- * fetched too. */
+/* To the next block if each is one tile high; else along a band, or along the tiles' rows. Results
+ * that cannot pass the caches by must be fetched too. */
 static void look_across_tiles(FusedKernel *kernel) {
     const Nest *rows = &kernel->rows;
     Lookahead *lookahead = &kernel->lookahead;
-    *lookahead = rows->runs[0] > rows->runs[1]
-                     ? (Lookahead){rows->tiled[0], TILES_AHEAD * rows->lanes[0]}
-                     : (Lookahead){rows->tiled[1], PATCH_DISTANCE};
+    if (rows->runs[0] == rows->lanes[0])
+        *lookahead = (Lookahead){rows->tiled[0], rows->lanes[0]};
+    else if (rows->runs[0] > rows->runs[1])
+        *lookahead = (Lookahead){rows->tiled[0], TILES_AHEAD * rows->lanes[0]};
+    else
+        *lookahead = (Lookahead){rows->tiled[1], PATCH_DISTANCE};
     for (size_t i = 0; i < COUNT_OF(rows->tiled); i++) {
         add_loads(kernel, lookahead, NULL, rows->tiled[i]);
         if (!kernel->streams)

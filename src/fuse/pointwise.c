@@ -13,7 +13,8 @@ enum {
     CPU_BAND_LENGTH = 1024,
     CPU_BAND_WIDTH = 32,
     CPU_PATCHED_BYTES = 16 << 20,
-    CPU_PATCH_LENGTH = 64, /* of a band along the stores */
+    CPU_PATCH_LENGTH = 64,  /* of a band along the stores */
+    CPU_MIXED_LENGTH = 256, /* of a band that also reads across itself */
 };
 
 /* A CPU writes memory in any order at about one speed, but reads it best in long runs. While much
@@ -24,41 +25,49 @@ static bool reads_in_bands(const FusedKernel *kernel, const Coordinate *written)
            has_more_bytes(kernel->stage, kernel->stores.items[0].reach.tensor, CPU_PATCHED_BYTES);
 }
 
-/* SYM_NONE if it is irregular. */
-static Sym pitch_along(Stage *stage, const Reach *reach, const Coordinate *axis) {
-    Sym stride = stride_along(stage, reach, axis);
-    if (sym_same(stride, SYM_NONE)) return SYM_NONE;
-    return sym_multiply(stage->context, extent_resolve(stage, stride),
-                        sym_small(dtype_bytes(reach->tensor->dtype)));
+/* Whether a condition of crowding.h holds, of the result and a source that runs along `read`. */
+static bool is_crowded(const FusedKernel *kernel, const Coordinate *read, const Coordinate *written,
+                       Sym (*holds)(Context *, Pitches)) {
+    Stage *stage = kernel->stage;
+    Context *context = stage->context;
+    const Reach *source = load_along(kernel, read);
+    if (!source) return false;
+    Pitches pitches = {pitch_along(stage, &kernel->stores.items[0].reach, read),
+                       pitch_along(stage, source, written)};
+    if (sym_same(pitches.result, SYM_NONE) || sym_same(pitches.source, SYM_NONE)) return false;
+    Sym condition =
+        sym_and(context, crowding_is_possible(context, pitches), holds(context, pitches));
+    return sym_is(arguments_prefer(stage, condition), 1);
 }
 
 /* For a result that runs along `inner`, and whose rows crowd the cache. */
-static bool tile_strips(FusedKernel *kernel, Coordinate *outer, Coordinate *inner) {
-    Stage *stage = kernel->stage;
-    Context *context = stage->context;
+static void tile_strips(FusedKernel *kernel, Coordinate *outer, Coordinate *inner) {
     Nest *rows = &kernel->rows;
-    const Reach *source = load_along(kernel, outer);
-    if (kernel->streams || !source) return false;
-    Pitches pitches = {pitch_along(stage, &kernel->stores.items[0].reach, outer),
-                       pitch_along(stage, source, inner)};
-    if (sym_same(pitches.result, SYM_NONE) || sym_same(pitches.source, SYM_NONE)) return false;
-    Sym is_better = sym_and(context, crowding_is_possible(context, pitches),
-                            crowding_follows_result(context, pitches));
-    if (!sym_is(arguments_prefer(stage, is_better), 1)) return false;
     add_tiled(rows, outer, STRIP_ROWS, 1);
     add_tiled(rows, inner, CPU_SQUARE * CPU_SQUARE / STRIP_ROWS, 1);
     rows->runs[0] = CPU_BAND_WIDTH;
     rows->runs[1] = RESULT_STRIP_LENGTH;
-    return true;
 }
 
-/* Tensors that run different ways meet in tiles. */
-static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner) {
+/* Half a square leaves registers for arithmetic, whose spills would queue behind the stores that
+ * miss the cache. Large sources are read a few whole rows at a time. */
+static void tile_half_squares(FusedKernel *kernel, Coordinate *read, Coordinate *written) {
+    Nest *rows = &kernel->rows;
+    Sym line = line_elements(&kernel->stores.items[0].reach);
+    bool fills_lines = kernel->streams && sym_small_value(line) > CPU_SQUARE;
+    add_tiled(rows, written, fills_lines ? 2 * CPU_SQUARE : CPU_SQUARE, 1);
+    add_tiled(rows, read, CPU_SQUARE / 2, 1);
+    if (!kernel->outgrows_caches ||
+        is_typically_less(kernel->stage, written->extent, CPU_SQUARE_RUN))
+        rows->runs[0] = rows->runs[1] = CPU_SQUARE_RUN;
+    else
+        rows->runs[1] = load_along(kernel, written) ? CPU_MIXED_LENGTH : CPU_BAND_LENGTH;
+}
+
+static void tile_squares(FusedKernel *kernel, Coordinate *outer, Coordinate *inner,
+                         const Coordinate *written) {
     Nest *rows = &kernel->rows;
     const Reach *store = &kernel->stores.items[0].reach;
-    const Coordinate *written = reach_is_contiguous(kernel->stage, store, outer) ? outer : inner;
-    stream_only_whole_lines(kernel, store, rows, written);
-    if (written == inner && tile_strips(kernel, outer, inner)) return;
     bool is_narrow = DTYPES[store->tensor->dtype].bits < 32;
     /* Narrow elements take twice the lanes to write whole lines, unless the loads would not fit the
      * registers and nothing streams. */
@@ -71,6 +80,23 @@ static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner)
     rows->runs[1] = kernel->streams ? CPU_BAND_WIDTH : CPU_PATCH_LENGTH;
     if (is_narrow && is_banded && !kernel->streams) rows->runs[1] *= 2;
     if (load_along(kernel, inner)) rows->runs[0] = rows->runs[1] = CPU_SQUARE_RUN;
+}
+
+/* Tensors that run different ways meet in tiles. */
+static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner) {
+    const Reach *store = &kernel->stores.items[0].reach;
+    Coordinate *written = reach_is_contiguous(kernel->stage, store, outer) ? outer : inner;
+    Coordinate *read = written == outer ? inner : outer;
+    stream_only_whole_lines(kernel, store, &kernel->rows, written);
+    bool waits_for_stores = kernel->outgrows_caches && !kernel->streams;
+    if ((cost_of_turns(kernel) >= HEAVY_COST ||
+         (waits_for_stores && !is_crowded(kernel, read, written, crowding_is_possible))))
+        tile_half_squares(kernel, read, written);
+    else if (!kernel->streams && written == inner &&
+             is_crowded(kernel, read, written, crowding_follows_result))
+        tile_strips(kernel, read, written);
+    else
+        tile_squares(kernel, outer, inner, written);
 }
 
 /* Memory serves several streams best a line at a time from each, if the arithmetic keeps up. */

@@ -4,7 +4,8 @@
 #include "stage/obligation.h"
 
 enum {
-    CPU_SKEWED_ROW = 512, /* in a shorter one, too few tiles are whole */
+    CPU_SKEWED_ROW = 512,                      /* in a shorter one, too few tiles are whole */
+    CACHED_BYTES = 2 * TARGET_STREAMING_BYTES, /* of all the tensors together */
 };
 
 bool has_more_bytes(Stage *stage, const Tensor *tensor, int64_t bytes) {
@@ -14,9 +15,42 @@ bool has_more_bytes(Stage *stage, const Tensor *tensor, int64_t bytes) {
     return sym_is(arguments_decide(stage, is_more), 1);
 }
 
-static bool outgrows_caches(const FusedKernel *kernel, const Store *store) {
-    return !target_is_gpu(kernel->stage->target) &&
-           has_more_bytes(kernel->stage, store->reach.tensor, TARGET_STREAMING_BYTES);
+/* What its innermost loop stores first; NULL if that stores nothing, or is a GPU's. */
+static const Reach *main_store(const FusedKernel *kernel) {
+    const Sweep *last = last_sweep(kernel);
+    if (target_is_gpu(kernel->stage->target) || (last && !last->stores.count)) return NULL;
+    return &(last ? last->stores.items : kernel->stores.items)->reach;
+}
+
+static bool moves_with(const FusedKernel *kernel, const Reach *reach, const Reach *store,
+                       const Nest *nest) {
+    for (size_t i = 0; i < nest->axes.count; i++) {
+        const Coordinate *axis = nest->axes.items[i];
+        if (moves_along(kernel, store, axis) && !moves_along(kernel, reach, axis)) return false;
+    }
+    return true;
+}
+
+/* For each element of the store, in the tensors that are as large as it: no weights. */
+static int32_t bytes_moved(const FusedKernel *kernel, const Reach *store) {
+    const Sweep *last = last_sweep(kernel);
+    Map counted = {0};
+    int32_t bytes = 0;
+    for (size_t i = 0; i < kernel->reaches.count; i++) {
+        const Reach *reach = &kernel->reaches.items[i];
+        if (map_get(&counted, (uintptr_t)reach->tensor) ||
+            !moves_with(kernel, reach, store, &kernel->rows) ||
+            (last && !moves_with(kernel, reach, store, last->nest)))
+            continue;
+        map_set(kernel->stage->context, &counted, (uintptr_t)reach->tensor, &counted);
+        bytes += dtype_bytes(reach->tensor->dtype);
+    }
+    return bytes;
+}
+
+static bool outgrows_caches(const FusedKernel *kernel, const Reach *store) {
+    int64_t own_share = (int64_t)CACHED_BYTES * dtype_bytes(store->tensor->dtype);
+    return has_more_bytes(kernel->stage, store->tensor, own_share / bytes_moved(kernel, store));
 }
 
 Sym line_elements(const Reach *reach) {
@@ -93,8 +127,7 @@ void choose_streaming(FusedKernel *kernel) {
     Sweep *last = last_sweep(kernel);
     /* What out= gives may be an input, which the later sweeps read again. */
     if (last && kernel->stage->state.fusion->given.count) put_off_stores(kernel, last);
-    if (!last || last->stores.count)
-        kernel->outgrows_caches =
-            outgrows_caches(kernel, last ? last->stores.items : kernel->stores.items);
-    kernel->streams = kernel->outgrows_caches;
+    const Reach *store = main_store(kernel);
+    kernel->streams = store && has_more_bytes(kernel->stage, store->tensor, TARGET_STREAMING_BYTES);
+    kernel->outgrows_caches = kernel->streams || (store && outgrows_caches(kernel, store));
 }

@@ -257,6 +257,31 @@ def test_outputs_that_pass_the_caches_by(columns):
         assert_agrees(fused(expression)(*arrays.values()), reference(expression, **arrays))
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("shape", [(77, 131), (1543, 2711), (2048, 3104), (70_001, 61)])
+def test_transposed_inputs_of_every_size(shape, dtype):
+    """Tiles are halved for heavy arithmetic, and go in bands once the tensors outgrow the caches."""
+    arrays = inputs(*shape)
+    arrays |= {"x": arrays["x"].astype(dtype, order="F"), "y": arrays["y"].astype(dtype)}
+    for expression in [
+        "x + x * 2",
+        "mt.exp(x / 4) * y",
+        "x - x.max(axis=1, keepdims=True), x + y",
+    ]:
+        expected = reference(expression, **arrays)
+        tolerance = 1e-5 if dtype == np.float32 else 2e-2
+        assert_agrees(fused(expression)(**arrays), expected, tolerance=tolerance)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("shape", [(40_003, 45), (60_001, 57), (50_003, 64)])
+def test_short_rows_that_outgrow_the_caches(shape):
+    arrays = inputs(*shape)
+    for expression in ROW_WISE[:2]:
+        assert_agrees(fused(expression)(**arrays), reference(expression, **arrays))
+
+
 ROW_WISE = (
     "mt.exp(x) / mt.exp(x).sum(axis=1, keepdims=True)",
     "(x + y) * mt.rsqrt(((x + y) * (x + y)).mean(axis=1, keepdims=True)) * y[0], x + y",
