@@ -261,7 +261,7 @@ def test_outputs_that_pass_the_caches_by(columns):
 @pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
 @pytest.mark.parametrize("shape", [(77, 131), (1543, 2711), (2048, 3104), (70_001, 61)])
 def test_transposed_inputs_of_every_size(shape, dtype):
-    """Tiles are halved for heavy arithmetic, and go in bands once the tensors outgrow the caches."""
+    """Tiles are halved for heavy arithmetic, and go in bands once tensors outgrow the caches."""
     arrays = inputs(*shape)
     arrays |= {"x": arrays["x"].astype(dtype, order="F"), "y": arrays["y"].astype(dtype)}
     for expression in [
