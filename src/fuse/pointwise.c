@@ -108,7 +108,7 @@ static bool goes_line_by_line(const FusedKernel *kernel, const Coordinate *axis)
                  sym_is(stride_along(kernel->stage, &load->reach, axis), 1);
     }
     bool is_narrow = DTYPES[kernel->stores.items[0].reach.tensor->dtype].bits < 32;
-    return kernel->streams && loads > 1 && !is_narrow && cost_of_turns(kernel) < 2 * HEAVY_COST;
+    return kernel->streams && loads > 1 && !is_narrow && cost_of_turns(kernel) / 2 < HEAVY_COST;
 }
 
 /* Whether the rows share an operand, such as a weight, that is too long to stay in the cache from
