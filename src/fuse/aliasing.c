@@ -5,7 +5,7 @@
 
 enum { MOST_HANDOVERS = 8 };
 
-/* A tensor that some kernel reads, and one that out= gives. */
+/* A tensor that a kernel may read, and one that out= gives. */
 struct Meeting {
     const Tensor *input, *output;
     bool may_be_same;
@@ -121,7 +121,18 @@ static bool make_room(Pattern *pattern, size_t steps) {
     return true;
 }
 
-void aliasing_allow(const Fusion *fusion) {
+/* An argument that gives only its shape meets no output, and may be any of them. */
+static void meet_unread(Stage *stage, const Fusion *fusion) {
+    for (size_t i = 0; i < fusion->arguments.count; i++) {
+        const Tensor *argument = fusion->arguments.items[i];
+        for (size_t j = 0; j < fusion->given.count && !has_other_view(fusion, argument); j++)
+            meeting_of(stage, argument, fusion->given.items[j].tensor);
+    }
+}
+
+void aliasing_allow(Stage *stage) {
+    const Fusion *fusion = stage->state.fusion;
+    meet_unread(stage, fusion);
     for (size_t i = 0; i < fusion->meetings.count; i++) {
         const Meeting *meeting = fusion->meetings.items[i];
         Pattern *input = meeting->input->memory.owners->storage->argument;

@@ -18,6 +18,7 @@ typedef struct GivenOutput {
 /* One call of an @mt.fuse function. */
 typedef struct Fusion {
     Map same; /* from an extent's variable to the Sym that it has been found equal to */
+    LIST(const Tensor *) arguments;
     LIST(GivenOutput) given; /* by out= */
     LIST(Meeting *) meetings;
 } Fusion;

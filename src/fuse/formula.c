@@ -519,6 +519,21 @@ static FusedKernel *fold(const FusedKernel *flat, const Output *outputs, size_t 
     return kernel;
 }
 
+/* A sweep that reduces nothing gives its stores to the last one along the same axes, so that what
+ * both need is read once, and before either overwrites it. */
+static void merge_storing_sweeps(FusedKernel *kernel) {
+    size_t kept = 0;
+    for (size_t i = 0; i < kernel->sweeps.count; i++) {
+        Sweep *sweep = kernel->sweeps.items[i], *last = sweep;
+        for (size_t j = i + 1; j < kernel->sweeps.count && !sweep->reductions.count; j++)
+            if (kernel->sweeps.items[j]->nest == sweep->nest) last = kernel->sweeps.items[j];
+        if (last == sweep) kernel->sweeps.items[kept++] = sweep;
+        for (size_t j = 0; j < sweep->stores.count && last != sweep; j++)
+            APPEND(kernel->stage->context, last->stores, sweep->stores.items[j]);
+    }
+    kernel->sweeps.count = kept;
+}
+
 FusedKernel *kernel_build(Stage *stage, const Output *outputs, size_t count, Sym parts) {
     FusedKernel *kernel = NEW(stage->context, FusedKernel);
     kernel->stage = stage;
@@ -526,5 +541,6 @@ FusedKernel *kernel_build(Stage *stage, const Output *outputs, size_t count, Sym
         kernel->part = coordinate_new(stage, parts, (Range){0, INT64_MAX});
     nest_begin(stage, &kernel->rows, row_extents(stage, outputs), false);
     for (size_t i = 0; i < count; i++) add_output(kernel, &outputs[i], &kernel->rows);
+    merge_storing_sweeps(kernel);
     return kernel->seam.parts && !kernel->sweeps.count ? fold(kernel, outputs, count) : kernel;
 }

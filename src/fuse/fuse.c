@@ -25,8 +25,9 @@ static const Value *convert(Stage *stage, const Value *value, Conversion *conver
 
 static const Value *to_array(Stage *stage, const Value *leaf, void *data) {
     (void)data;
-    return leaf->kind == VALUE_TENSOR ? value_array(stage, array_of_tensor(stage, leaf->tensor))
-                                      : leaf;
+    if (leaf->kind != VALUE_TENSOR) return leaf;
+    APPEND(stage->context, stage->state.fusion->arguments, leaf->tensor);
+    return value_array(stage, array_of_tensor(stage, leaf->tensor));
 }
 
 typedef struct Results {
@@ -140,7 +141,7 @@ static const Value *call_fused(Stage *stage, const Definition *definition, Call 
                    results.outputs.count, results.given.count);
     }
     outputs_compute(stage, results.outputs.items, results.outputs.count);
-    if (is_entry) aliasing_allow(stage->state.fusion);
+    if (is_entry) aliasing_allow(stage);
     stage->state = state;
     return result;
 }

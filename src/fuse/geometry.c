@@ -139,7 +139,7 @@ static int32_t rows_of_square(const FusedKernel *kernel, const Coordinate *acros
 
 /* The input runs across the rows and the rest along them: they meet in square tiles, which the
  * first sweep turns and keeps. */
-static bool tile_squares(FusedKernel *kernel, Coordinate *across, Coordinate *along) {
+static bool tile_turned_rows(FusedKernel *kernel, Coordinate *across, Coordinate *along) {
     Nest *nest = kernel->nests.items[0];
     if (!can_go_abreast(kernel) || !runs_across(kernel, along, across) || is_tiny(kernel, across))
         return false;
@@ -177,7 +177,7 @@ static void arrange_sweeps(FusedKernel *kernel) {
         tile_along(kernel, &kernel->rows, across, widest_strip(kernel));
         return;
     }
-    if (along && (tile_squares(kernel, across, along) || tile_abreast(kernel, along))) return;
+    if (along && (tile_turned_rows(kernel, across, along) || tile_abreast(kernel, along))) return;
     for (size_t i = 0; i < kernel->nests.count; i++) {
         Nest *nest = kernel->nests.items[i];
         if (nest->axes.count) tile_along(kernel, nest, best_axis(kernel, nest), CPU_LANES);

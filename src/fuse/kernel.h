@@ -148,9 +148,10 @@ typedef struct FusedKernel {
     bool holds_rows;       /* each sweep is one turn, whose values the later ones use as they are */
     bool goes_down; /* a pointwise one's blocks take the same run of each row before the next run */
     bool is_skewed; /* a pointwise one's rows, as a sweep may be */
-    bool outgrows_caches, streams; /* of its result; and whether that then passes them by */
-    bool looks_up;       /* it is pointwise, and each of its rows loads short ones by index */
-    Lookahead lookahead; /* of a row */
+    bool outgrows_caches; /* by all of its tensors together */
+    bool streams;         /* its result passes them by */
+    bool looks_up;        /* it is pointwise, and each of its rows loads short ones by index */
+    Lookahead lookahead;  /* of a row */
     LIST(Stash) stashes;
     int32_t stash_length; /* for each row of a tile */
 } FusedKernel;
@@ -289,7 +290,7 @@ void choose_lookaheads(FusedKernel *kernel);
 /* Before each kernel's launch: refuses an out= that would overwrite what is still to be read. */
 void aliasing_note(const FusedKernel *kernel);
 /* After the entry's last: lets the launcher accept the same view twice, wherever that is right. */
-void aliasing_allow(const Fusion *fusion);
+void aliasing_allow(Stage *stage);
 
 /* ---- emit.c ---- */
 

@@ -116,7 +116,7 @@ static void look_along_long_row(FusedKernel *kernel, const Nest *nest) {
 
 /* Rows abreast are too short and too many for the processor to follow, so each sweep fetches what
  * it will read and write in the next ones. */
-static void look_to_next_rows(FusedKernel *kernel, const Nest *nest) {
+static void look_tiles_ahead(FusedKernel *kernel, const Nest *nest) {
     Lookahead next = {kernel->rows.tiled[0], TILES_AHEAD * rows_abreast(kernel)};
     Sweep *reader = kernel->sweeps.items[0];
     for (size_t i = 1; i < kernel->sweeps.count; i++)
@@ -135,7 +135,7 @@ static void look_to_next_rows(FusedKernel *kernel, const Nest *nest) {
 static bool look_abreast(FusedKernel *kernel, const Nest *nest) {
     Coordinate *row = kernel->rows.tiled[0];
     if (!runs_across(kernel, nest->tiled[0], row)) {
-        if (!kernel->streams) look_to_next_rows(kernel, nest);
+        if (!kernel->streams) look_tiles_ahead(kernel, nest);
         return !kernel->streams;
     }
     if (rows_abreast(kernel) == CPU_SQUARE) return false;

@@ -89,8 +89,8 @@ static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner)
     Coordinate *read = written == outer ? inner : outer;
     stream_only_whole_lines(kernel, store, &kernel->rows, written);
     bool waits_for_stores = kernel->outgrows_caches && !kernel->streams;
-    if ((cost_of_turns(kernel) >= HEAVY_COST ||
-         (waits_for_stores && !is_crowded(kernel, read, written, crowding_is_possible))))
+    if (cost_of_turns(kernel) >= HEAVY_COST ||
+        (waits_for_stores && !is_crowded(kernel, read, written, crowding_is_possible)))
         tile_half_squares(kernel, read, written);
     else if (!kernel->streams && written == inner &&
              is_crowded(kernel, read, written, crowding_follows_result))
@@ -108,7 +108,8 @@ static bool goes_line_by_line(const FusedKernel *kernel, const Coordinate *axis)
                  sym_is(stride_along(kernel->stage, &load->reach, axis), 1);
     }
     bool is_narrow = DTYPES[kernel->stores.items[0].reach.tensor->dtype].bits < 32;
-    return kernel->streams && loads > 1 && !is_narrow && cost_of_turns(kernel) / 2 < HEAVY_COST;
+    return kernel->streams && loads > 1 && !is_narrow &&
+           cost_of_turns(kernel) < (int64_t)2 * HEAVY_COST;
 }
 
 /* Whether the rows share an operand, such as a weight, that is too long to stay in the cache from

@@ -1,6 +1,7 @@
 #include "runtime/binding.h"
 
 #include "runtime/arguments.h"
+#include "runtime/machine.h"
 #include "runtime/overlap.h"
 #include "runtime/report.h"
 #include <inttypes.h>
@@ -187,8 +188,8 @@ static const char *overlap_remedy(Context *context, const Conflict *conflict) {
         return "in_place allows only the very same view twice; pass that, or a copy";
     if (!same_view(&a, &b)) return "pass a copy of one of them";
     return string_format(context,
-                         "pass a copy of one of them; or, if the function is right when they are "
-                         "the same, say so with @mt.jit(in_place={\"%s\": \"%s\"})",
+                         "pass a copy of one of them; or, if it is no fused function and is right "
+                         "when they are the same, say so with @mt.jit(in_place={\"%s\": \"%s\"})",
                          written->path, other->path);
 }
 
@@ -214,40 +215,44 @@ static void fail_conflict(Context *context, void *data) {
     fail_with(context, &diagnostic);
 }
 
-static RARE bool refuse(const Call *call, const PlanArgument *written, const PlanArgument *other) {
+/* What is written, and what may be in place, can differ between the plans of one function. So only
+ * the one that was made for such arguments may refuse them. */
+static RARE Binding refuse(const Call *call, const PlanArgument *written,
+                           const PlanArgument *other) {
+    if (call->plan->has_decisions && !machine_decisions_hold(call)) return BINDING_MISMATCH;
     report(call->error, fail_conflict, &(Conflict){call, written, other});
-    return false;
+    return BINDING_REFUSED;
 }
 
 static __attribute__((noinline)) bool may_share_span(const Call *call, const PlanArgument *written,
                                                      const PlanArgument *other) {
     Footprint a = footprint_of(call, written), b = footprint_of(call, other);
     if (is_in_place(written, other) && same_view(&a, &b)) return true;
-    return !footprints_overlap(&a, &b) || refuse(call, written, other);
+    return !footprints_overlap(&a, &b);
 }
 
 static __attribute__((noinline)) bool may_write_strided(const Call *call,
                                                         const PlanArgument *written) {
     Footprint footprint = footprint_of(call, written);
     bool is_empty = call->slots[written->slot + TENSOR_HIGH].integer == 0;
-    return is_empty || !footprint_overlaps_itself(&footprint) || refuse(call, written, written);
+    return is_empty || !footprint_overlaps_itself(&footprint);
 }
 
-static bool may_write(const Call *call, uint32_t index, bool strided) {
+static Binding admit_writes(const Call *call, uint32_t index, bool strided) {
     const PlanArgument *const *tensors = call->plan->tensors, *written = tensors[index];
     const KernelSlot *slots = call->slots + written->slot;
     const muntin_value *value = slots[TENSOR_ORIGIN].pointer;
     if (value->tensor.flags & MUNTIN_READ_ONLY) return refuse(call, written, NULL);
-    if (strided && !may_write_strided(call, written)) return false;
+    if (strided && !may_write_strided(call, written)) return refuse(call, written, written);
     uint64_t low = slots[TENSOR_LOW].integer, high = slots[TENSOR_HIGH].integer;
     for (uint32_t i = index + 1; i < call->plan->tensor_count; i++) {
         const KernelSlot *other = call->slots + tensors[i]->slot;
         if (low < (uint64_t)other[TENSOR_HIGH].integer &&
             (uint64_t)other[TENSOR_LOW].integer < high &&
             !may_share_span(call, written, tensors[i]))
-            return false;
+            return refuse(call, written, tensors[i]);
     }
-    return true;
+    return BINDING_DONE;
 }
 
 Binding call_bind(const Call *call, const muntin_value *arguments, size_t count) {
@@ -256,7 +261,9 @@ Binding call_bind(const Call *call, const muntin_value *arguments, size_t count)
     if (!bind_items(&binder, &plan->arguments, arguments, count) ||
         binder.bits < plan->least_bits || binder.bits > plan->most_bits)
         return BINDING_MISMATCH;
-    for (uint32_t i = 0; i < plan->written_count; i++)
-        if (!may_write(call, i, binder.writes_strided)) return BINDING_REFUSED;
+    for (uint32_t i = 0; i < plan->written_count; i++) {
+        Binding binding = admit_writes(call, i, binder.writes_strided);
+        if (binding != BINDING_DONE) return binding;
+    }
     return BINDING_DONE;
 }

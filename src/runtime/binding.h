@@ -5,7 +5,7 @@
 #include "runtime/plan.h"
 
 typedef enum Binding {
-    BINDING_MISMATCH, /* they have other types, or are malformed */
+    BINDING_MISMATCH, /* they suit another plan, or are malformed */
     BINDING_REFUSED,  /* a written tensor is read-only or overlaps; the call's error says which */
     BINDING_DONE,
 } Binding;

@@ -42,12 +42,20 @@ static int count_workers(const Call *call) {
 #define JUMP_IF(condition)                                                                         \
     if (condition) next = steps + step->result
 
-static muntin_status run_steps(Call *call) {
+/* A plan's decisions come before all else that has an effect. */
+static bool ends_decisions(const Plan *plan, const Step *step) {
+    if (step->operation == STEP_FAULT) return plan->messages[step->c].status != STATUS_MISMATCH;
+    return step->operation >= STEP_PRINT;
+}
+
+static inline __attribute__((always_inline)) muntin_status run_steps(Call *call,
+                                                                     bool only_decides) {
     KernelSlot *slots = call->slots;
     const Step *steps = call->plan->steps;
     muntin_status status = MUNTIN_OK;
     for (const Step *next = steps; status == MUNTIN_OK;) {
         const Step *step = next++;
+        if (only_decides && ends_decisions(call->plan, step)) break;
         switch ((StepOperation)step->operation) {
         case STEP_INTEGER_ADD: GIVE(UNSIGNED_A + UNSIGNED_B); break;
         case STEP_INTEGER_SUBTRACT: GIVE(UNSIGNED_A - UNSIGNED_B); break;
@@ -112,11 +120,23 @@ static muntin_status run_steps(Call *call) {
     return status;
 }
 
-muntin_status machine_run(Call *call) {
+static inline void load_constants(const Call *call) {
     const Plan *plan = call->plan;
     memcpy(call->slots + plan->first_constant, plan->constants,
            plan->constant_count * sizeof(KernelSlot));
-    muntin_status status = run_steps(call);
+}
+
+muntin_status machine_run(Call *call) {
+    load_constants(call);
+    muntin_status status = run_steps(call, false);
     if (call->allocation_count) allocations_collect(call, NULL, 0);
     return status;
+}
+
+RARE bool machine_decisions_hold(const Call *call) {
+    const Interpreter *interpreter = call->plan->interpreter;
+    if (interpreter) return interpreter->decide(interpreter, call) != STATUS_MISMATCH;
+    Call trial = {call->plan, call->slots, call->context, .error = call->error};
+    load_constants(&trial);
+    return run_steps(&trial, true) != STATUS_MISMATCH;
 }

@@ -96,6 +96,8 @@ typedef struct PlanKernel {
 struct Call;
 typedef struct Interpreter {
     muntin_status (*run)(const struct Interpreter *self, const struct Call *call);
+    /* The same, up to the first effect that is not a decision's. */
+    muntin_status (*decide)(const struct Interpreter *self, const struct Call *call);
 } Interpreter;
 
 typedef struct Plan {

@@ -254,7 +254,19 @@ static void simulate(Context *context, void *data) {
     give_result(simulation, staged);
 }
 
-static muntin_status run(const Interpreter *self, const Call *call) {
+static void simulate_decisions(Context *context, void *data) {
+    (void)context;
+    Simulation *simulation = data;
+    Thread *staged = &simulation->host.in[STAGED];
+    start_host(simulation);
+    thread_run(staged);
+    const IrInstruction *first = staged->instruction;
+    if (first->operation == IR_CHECK && first->message->status == STATUS_MISMATCH)
+        deliver_message(simulation, staged);
+}
+
+static muntin_status perform(void (*task)(Context *, void *), const Interpreter *self,
+                             const Call *call) {
     Context context = {.error = call->error};
     Simulation simulation = {&context, (const Simulator *)self, call, .plan = *call->plan};
     simulation.call = (Call){.plan = &simulation.plan,
@@ -263,10 +275,18 @@ static muntin_status run(const Interpreter *self, const Call *call) {
                              .error = call->error};
     simulation.plan.messages = &simulation.message;
     simulation.plan.first_allocation = WIDE_SLOTS;
-    muntin_status status = context_protect(&context, simulate, &simulation);
+    muntin_status status = context_protect(&context, task, &simulation);
     allocations_collect(&simulation.call, NULL, 0);
     context_release(&context);
     return status;
+}
+
+static muntin_status run(const Interpreter *self, const Call *call) {
+    return perform(simulate, self, call);
+}
+
+static muntin_status decide(const Interpreter *self, const Call *call) {
+    return perform(simulate_decisions, self, call);
 }
 
 static size_t smallest_element(const IrBlock *block, size_t smallest) {
@@ -285,12 +305,10 @@ static size_t smallest_element(const IrBlock *block, size_t smallest) {
 const Interpreter *sim_prepare(const IrProgram *staged, const IrProgram *proved,
                                const Target *target) {
     Simulator *simulator = NEW(staged->context, Simulator);
-    *simulator = (Simulator){{run},
-                             {staged, proved},
-                             {staged->context},
-                             (uint32_t)target->warp_size,
-                             target_is_gpu(target),
-                             smallest_element(&staged->body, sizeof(int64_t))};
+    *simulator =
+        (Simulator){{run, decide},         {staged, proved},
+                    {staged->context},     (uint32_t)target->warp_size,
+                    target_is_gpu(target), smallest_element(&staged->body, sizeof(int64_t))};
     formulas_add(&simulator->formulas, &staged->body);
     formulas_add(&simulator->formulas, &proved->body);
     return &simulator->base;

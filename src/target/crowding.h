@@ -23,7 +23,8 @@ typedef struct Pitches {
 
 /* Spares most calls the closer tests. */
 Sym crowding_is_possible(Context *context, Pitches pitches);
-/* Strips would be slow too, whichever they followed. */
+/* Strips would be slow too, whichever they followed; so the tile is relayed through scratch memory.
+ */
 Sym crowding_is_mutual(Context *context, Pitches pitches);
 Sym crowding_follows_result(Context *context, Pitches pitches);
 /* `may_stream` is whether the result is too large for the caches. */

@@ -450,6 +450,34 @@ def test_out_may_be_the_arguments(expression, shape):
     assert_agrees(fused(expression)(**arrays, out=(arrays["x"], arrays["y"])), expected)
 
 
+@pytest.mark.parametrize("shape", [(23, 140_001), (2, 600_000)])
+def test_out_may_be_the_arguments_of_a_transposed_reduction_in_parts(shape):
+    expression = "(x + y) / mt.abs(x + y).max(axis=1, keepdims=True), x + y"
+    arrays = inputs(*shape)
+    arrays["x"] = np.asfortranarray(arrays["x"])
+    expected = reference(expression, **arrays)
+    assert_agrees(fused(expression)(**arrays, out=(arrays["x"], arrays["y"])), expected)
+
+
+def test_out_may_be_an_argument_that_is_not_read():
+    x, y, _ = inputs(6, 70).values()
+    assert_agrees(fused("x * y.shape[0]", "x, y")(x, y, out=y), x * 6)
+
+
+@pytest.mark.parametrize("target", ["cpu", "sim:sm_80"])
+def test_an_earlier_call_does_not_change_what_out_may_be(target):
+    x, y, _ = inputs(6, 70).values()
+    expected, out = x + y, np.empty_like(x)
+    add = fused("x + y", "x, y").compile(x, y[:1], out=out, target=target)
+    add(x, y[:1], out=out)
+    assert_agrees(add(x, y, out=y), expected)
+    for _ in range(2):
+        with pytest.raises(mt.LaunchError, match="overlaps argument 'y'"):
+            add(x, y[:1], out=y)
+    assert_agrees(y, expected)
+    assert add.compilations == 2
+
+
 @pytest.mark.parametrize("expression", ["x[::-1] + 1", "x - x[0]", "x[i] * 2", "x + x.T"])
 def test_out_may_not_be_what_is_read_elsewhere(expression):
     x, _, i = inputs(40, 40).values()

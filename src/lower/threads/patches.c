@@ -171,6 +171,7 @@ IrInstruction *launch_by_relay(Planner *planner) {
         size *= cuts[role].most;
     }
     patch.relay = write_scratch(writer, (uint64_t)(size * bytes));
+    /* It is this launch's alone, so it moves here from the prologue that all of them share. */
     write_append(writer,
                  writer->prologue.instructions.items[--writer->prologue.instructions.count]);
     bool is_turned =

@@ -18,7 +18,6 @@ typedef struct Planner {
     uint32_t side;        /* of a square of registers */
     IrInstruction *scope; /* on the host, which is left after a launch */
     int axes[AXES];       /* by role */
-
 } Planner;
 
 static inline uint32_t tile_along(const Planner *planner, Role role) {
