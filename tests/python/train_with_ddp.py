@@ -1,5 +1,6 @@
 """Under torchrun, trains a small model with a Muntin operator, and saves each rank's losses."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -44,3 +45,6 @@ if __name__ == "__main__":
     losses = train(norm, torch.nn.parallel.DistributedDataParallel, share)
     torch.save(losses, Path(sys.argv[1], f"{rank}.pt"))
     distributed.destroy_process_group()
+    # Gloo's workers outlive the group, and abort the process if they drop a tensor while Python
+    # shuts down. That happens with PyTorch alone too, so the shutdown is skipped.
+    os._exit(0)
