@@ -85,15 +85,25 @@ typedef struct RowLengths {
     int64_t tiny, brief;
 } RowLengths;
 
+/* Loads and stores then hide the one reduction of all but the shortest rows, and rows abreast would
+ * come back to each line that two of them share. */
+static bool is_bound_by_caches(const FusedKernel *kernel, size_t f32_tensors) {
+    return f32_tensors >= 3 && !kernel->outgrows_caches && kernel->sweeps.count == 2 &&
+           reduction_count(kernel) == 1 && cost_of_turns(kernel) < HEAVY_COST;
+}
+
 static RowLengths row_lengths(const FusedKernel *kernel, const Coordinate *along) {
     static const RowLengths BY_TENSORS[] = {{128, 768}, {64, 256}, {0, 128}};
     const Coordinate *row = kernel->rows.axes.items[kernel->rows.axes.count - 1];
-    size_t tensors = 0;
-    for (size_t i = 0; i < kernel->reaches.count && tensors < COUNT_OF(BY_TENSORS); i++) {
+    size_t tensors = 0, f32_tensors = 0;
+    for (size_t i = 0; i < kernel->reaches.count; i++) {
         const Reach *reach = &kernel->reaches.items[i];
-        tensors +=
-            reach_is_contiguous(kernel->stage, reach, along) && moves_along(kernel, reach, row);
+        if (!reach_is_contiguous(kernel->stage, reach, along) || !moves_along(kernel, reach, row))
+            continue;
+        tensors += tensors < COUNT_OF(BY_TENSORS);
+        f32_tensors += reach->tensor->dtype == MUNTIN_F32;
     }
+    if (is_bound_by_caches(kernel, f32_tensors)) return (RowLengths){0, 3 * CPU_LANES / 2};
     RowLengths lengths = BY_TENSORS[tensors ? tensors - 1 : 0];
     if (reduction_count(kernel) > 2)
         lengths.tiny = 0; /* their totals would not fit the registers */
