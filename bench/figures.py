@@ -72,6 +72,15 @@ class Figures:
         except (OSError, ValueError, TypeError, KeyError) as error:
             raise BenchError(f"cannot read the figures in {path}: {error}") from None
 
+    def take_rows(self, saved: "Figures") -> None:
+        """One list of peers stands above all the rows, so it must be true of each."""
+        if lacking := [peer for peer in saved.peers if peer not in self.peers]:
+            raise BenchError(
+                f"the saved figures were measured beside {', '.join(lacking)}; "
+                "install that, or start afresh with another --seed"
+            )
+        self.rows = saved.rows
+
     def add(self, figure: Figure, names: Iterable[str]) -> None:
         """Keeps the rows that have these names, in this order."""
         known = {each.name: each for each in (*self.rows, figure)}

@@ -46,7 +46,7 @@ def figures_to_add_to(seed: int | None) -> Figures:
         seed = saved.seed if saved else 1
     figures = Figures(report.machine_name(), seed, report.peer_versions())
     if saved and (saved.machine, saved.seed) == (figures.machine, seed):
-        figures.rows = saved.rows
+        figures.take_rows(saved)
     return figures
 
 

@@ -83,6 +83,15 @@ def test_a_suite_gets_its_mean_and_a_row_its_share_of_the_limit(capsys):
     assert len(turns) == 2 * 3
 
 
+def test_a_recorded_run_keeps_no_rows_of_another_peer():
+    saved = Figures("machine", 1, ["peer 1.0", "other 7.1"], ["row"])
+    same = Figures("machine", 1, [*saved.peers, "new 1.0"])
+    same.take_rows(saved)
+    assert same.rows == ["row"]
+    with pytest.raises(harness.BenchError, match=r"beside other 7\.1; .* another --seed"):
+        Figures("machine", 1, ["peer 1.0", "other 3.1"]).take_rows(saved)
+
+
 def test_recorded_runs_merge_and_losses_show(tmp_path):
     def figure(name, ours, peer, disturbance=0):
         row = harness.Row(
