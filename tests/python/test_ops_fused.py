@@ -323,9 +323,10 @@ def test_rows_more_than_2_to_the_31_elements_apart():
     assert_close(ops.softmax(table[:: 2**21]), softmax(wide(table[:: 2**21])))
 
 
-@pytest.mark.parametrize("length", [2, 7, 32, 33, 200])
-def test_short_rows_are_looked_up_whole_and_only_a_bad_id_is_blamed(length):
-    table = np.arange(50 * length, dtype=np.int16).reshape(50, length)
+@pytest.mark.parametrize("dtype", [np.int16, np.float32])
+@pytest.mark.parametrize("length", [2, 7, 32, 33, 96, 128, 200])
+def test_short_rows_are_looked_up_whole_and_only_a_bad_id_is_blamed(length, dtype):
+    table = np.arange(50 * length, dtype=dtype).reshape(50, length)
     ids = np.random.default_rng(length).integers(0, 50, (3, 41))[:, ::-1]
     assert (ops.embedding(table, ids) == table[ids]).all()
     ids[2, 30] = 2**62
