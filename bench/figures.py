@@ -76,8 +76,8 @@ class Figures:
         """One list of peers stands above all the rows, so it must be true of each."""
         if lacking := [peer for peer in saved.peers if peer not in self.peers]:
             raise BenchError(
-                f"the saved figures were measured beside {', '.join(lacking)}; "
-                "install that, or start afresh with another --seed"
+                f"the saved figures list {', '.join(lacking)} among their peers; "
+                "match that, or start afresh with another --seed"
             )
         self.rows = saved.rows
 

@@ -88,7 +88,7 @@ def test_a_recorded_run_keeps_no_rows_of_another_peer():
     same = Figures("machine", 1, [*saved.peers, "new 1.0"])
     same.take_rows(saved)
     assert same.rows == ["row"]
-    with pytest.raises(harness.BenchError, match=r"beside other 7\.1; .* another --seed"):
+    with pytest.raises(harness.BenchError, match=r"list other 7\.1 .* another --seed"):
         Figures("machine", 1, ["peer 1.0", "other 3.1"]).take_rows(saved)
 
 
