@@ -100,7 +100,7 @@ static RowLengths row_lengths(const FusedKernel *kernel, const Coordinate *along
         const Reach *reach = &kernel->reaches.items[i];
         if (!reach_is_contiguous(kernel->stage, reach, along) || !moves_along(kernel, reach, row))
             continue;
-        tensors += tensors < COUNT_OF(BY_TENSORS);
+        if (tensors < COUNT_OF(BY_TENSORS)) tensors++;
         f32_tensors += reach->tensor->dtype == MUNTIN_F32;
     }
     if (is_bound_by_caches(kernel, f32_tensors)) return (RowLengths){0, 3 * CPU_LANES / 2};

@@ -5,8 +5,8 @@
 #include "target/crowding.h"
 
 enum {
-    FEW_TILES = 5,
     CPU_TINY_LANES = 4,
+    CPU_FITTED_ROW = 5 * CPU_LANES, /* in a longer one, the last tile matters little */
     CPU_SHARED_ROW = 1 << 16,
     /* What a block takes: along one axis, along each of two, or as a band across two. */
     CPU_RUN = 4096,
@@ -148,19 +148,21 @@ static bool looks_up_rows(const FusedKernel *kernel, const Coordinate *along) {
     return false;
 }
 
-/* A tile that is partly outside the row costs as much as a whole one, and cannot pass the caches
- * by. So a row of a few tiles takes narrower ones, down to a cache line, if they fit it better. */
+/* The narrowest tile that holds the row. A tile that is partly outside it costs as much as a whole
+ * one, and cannot pass the caches by, so a row of a few tiles takes narrower ones, down to a cache
+ * line, if they fit it better. */
 static int32_t lanes_that_fit(FusedKernel *kernel, const Coordinate *along) {
     Stage *stage = kernel->stage;
     Context *context = stage->context;
-    int32_t lanes = CPU_LANES;
-    if (!is_typically_less(stage, along->extent, (int64_t)FEW_TILES * CPU_LANES)) return lanes;
+    for (int32_t lanes = CPU_TINY_LANES; lanes <= CPU_LANES; lanes *= 2)
+        if (is_typically_less(stage, along->extent, lanes + 1)) return lanes;
+    if (!is_typically_less(stage, along->extent, CPU_FITTED_ROW)) return CPU_LANES;
     int64_t line = sym_small_value(line_elements(&kernel->stores.items[0].reach));
-    for (; lanes > line && lanes > CPU_SHORT_LANES; lanes /= 2) {
-        Sym last = sym_subtract(context, along->extent, sym_small(1));
-        if (!is_typically_less(stage, sym_modulo(context, last, sym_small(lanes)), lanes / 2))
-            break;
-    }
+    Sym last = sym_subtract(context, along->extent, sym_small(1));
+    int32_t lanes = CPU_LANES;
+    while (lanes > line && lanes > CPU_SHORT_LANES &&
+           is_typically_less(stage, sym_modulo(context, last, sym_small(lanes)), lanes / 2))
+        lanes /= 2;
     return lanes;
 }
 
@@ -171,10 +173,7 @@ static bool tile_lookups(FusedKernel *kernel, Coordinate *along) {
     if (!looks_up_rows(kernel, along) || is_typically_less(stage, along->extent, 2) ||
         !is_typically_less(stage, along->extent, CPU_LONG_ROW))
         return false;
-    int32_t lanes = CPU_TINY_LANES;
-    while (lanes < CPU_LANES && !is_typically_less(stage, along->extent, lanes + 1)) lanes *= 2;
-    if (lanes == CPU_LANES && !is_typically_less(stage, along->extent, lanes + 1))
-        lanes = lanes_that_fit(kernel, along);
+    int32_t lanes = lanes_that_fit(kernel, along);
     add_tiled(&kernel->rows, along, lanes, 1);
     Sym fits = sym_less_equal(stage->context, along->extent, sym_small(lanes));
     if (!sym_is(arguments_prefer(stage, fits), 1))
