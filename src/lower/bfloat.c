@@ -2,44 +2,36 @@
  * registers in one, but flushes subnormals; so it does those in which a test finds none. */
 #include "lower/lowering.h"
 
-enum { REGISTER_FLOATS = 16, PAIR_LANES = 2 * REGISTER_FLOATS, LANES_A_TEST = 2 * PAIR_LANES };
+enum { REGISTER_FLOATS = 16, PAIR_LANES = 2 * REGISTER_FLOATS };
 
-/* Gives a value for each two pieces. */
 static IrValues rounding_arm(Lowering *lowering, void *data, bool all_normal) {
     Builder *builder = lowering->builder;
-    const IrValues *pieces = data;
-    IrValues pairs = {0};
-    for (size_t i = 0; i < pieces->count; i += 2) {
-        IrValue *a = pieces->items[i], *b = pieces->items[i + 1];
-        IrValue *pair = all_normal ? build_pure(builder, (Recipe){IR_NORMAL_TO_BF16,
-                                                                  {IR_BF16, PAIR_LANES},
-                                                                  {lanes_join(builder, a, b)}})
-                                   : lanes_join(builder, build_convert(builder, a, IR_BF16),
-                                                build_convert(builder, b, IR_BF16));
-        APPEND(lowering->context, pairs, pair);
-    }
-    return pairs;
+    IrValue *const *pieces = data;
+    IrValue *pair = all_normal
+                        ? build_pure(builder, (Recipe){IR_NORMAL_TO_BF16,
+                                                       {IR_BF16, PAIR_LANES},
+                                                       {lanes_join(builder, pieces[0], pieces[1])}})
+                        : lanes_join(builder, build_convert(builder, pieces[0], IR_BF16),
+                                     build_convert(builder, pieces[1], IR_BF16));
+    IrValues results = {0};
+    APPEND(lowering->context, results, pair);
+    return results;
 }
 
-static void round_lanes(Lowering *lowering, const IrValue *from, uint32_t first, uint32_t end,
-                        Binding *binding) {
+/* One instruction tests two masks, and to join more would take a turn of a vector unit each. */
+static IrValue *round_pair(Lowering *lowering, const IrValue *from, uint32_t first_piece) {
     Builder *builder = lowering->builder;
-    IrValues pieces = {0};
-    IrValue *any = build_integer(builder, IR_I1, 0);
-    for (uint32_t lane = first; lane < end; lane += REGISTER_FLOATS) {
-        Selection *selection = select_piece(lowering, from->type.lanes, lane / REGISTER_FLOATS);
-        IrValue *piece =
-            build_splat(builder, lower_held(lowering, from, selection), REGISTER_FLOATS);
-        APPEND(lowering->context, pieces, piece);
-        any = build_binary(builder, IR_OR, any,
-                           build_elementwise(builder, (Recipe){IR_IS_SUBNORMAL, {IR_I1}, {piece}}));
+    IrValue *pieces[2], *subnormals[2];
+    for (uint32_t i = 0; i < COUNT_OF(pieces); i++) {
+        Selection *selection = select_piece(lowering, from->type.lanes, first_piece + i);
+        pieces[i] = build_splat(builder, lower_held(lowering, from, selection), REGISTER_FLOATS);
+        IrValue *mask = build_elementwise(builder, (Recipe){IR_IS_SUBNORMAL, {IR_I1}, {pieces[i]}});
+        subnormals[i] = build_pure(builder, (Recipe){IR_LANE_BITS, {IR_I64, 1}, {mask}});
     }
-    IrValue *bits = build_pure(builder, (Recipe){IR_LANE_BITS, {IR_I64, 1}, {any}});
+    IrValue *any = build_binary(builder, IR_OR, subnormals[0], subnormals[1]);
     IrValue *none =
-        build_compare(builder, IR_INTEGER_EQUAL, bits, build_integer(builder, IR_I64, 0));
-    IrValues pairs = lower_choice(lowering, none, PLACE_COLD, rounding_arm, &pieces);
-    for (uint32_t i = 0; i < end - first; i++)
-        binding->lanes[first + i] = (Lane){pairs.items[i / PAIR_LANES], i % PAIR_LANES};
+        build_compare(builder, IR_INTEGER_EQUAL, any, build_integer(builder, IR_I64, 0));
+    return lower_choice(lowering, none, PLACE_COLD, rounding_arm, (void *)pieces).items[0];
 }
 
 bool lower_to_bf16_in_pairs(Lowering *lowering, const IrInstruction *conversion) {
@@ -50,8 +42,9 @@ bool lower_to_bf16_in_pairs(Lowering *lowering, const IrInstruction *conversion)
         from->type.lanes != lanes || lanes % PAIR_LANES)
         return false;
     Binding *binding = new_binding(lowering, result, false);
-    for (uint32_t first = 0; first < lanes; first += LANES_A_TEST)
-        round_lanes(lowering, from, first,
-                    first + LANES_A_TEST < lanes ? first + LANES_A_TEST : lanes, binding);
+    for (uint32_t first = 0; first < lanes; first += PAIR_LANES) {
+        IrValue *pair = round_pair(lowering, from, first / REGISTER_FLOATS);
+        for (uint32_t i = 0; i < PAIR_LANES; i++) binding->lanes[first + i] = (Lane){pair, i};
+    }
     return true;
 }
