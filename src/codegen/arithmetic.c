@@ -144,9 +144,11 @@ static LLVMValueRef emit_network_step(const Emitter *emitter, const IrInstructio
     if (result->type.scalar == IR_F32 && fills_avx512_register(emitter, operands[0]) &&
         merges_two(result) && needs_avx512_permutation(shuffle->lanes, result->type.lanes))
         return emit_avx512_permutation(emitter, operands[0], operands[1], shuffle->lanes);
+    /* Where LLVM 22 knows that one of two masks is all false, it may shift the other to shuffle
+     * them, and let in lanes from a wider mask that that one is part of. */
     bool joins_masks = result->type.scalar == IR_I1 && operands[0] != operands[1];
     for (size_t i = 0; joins_masks && i < COUNT_OF(sources); i++)
-        sources[i] = emit_shuffled_mask(emitter, sources[i]);
+        sources[i] = emit_opaque_mask(emitter, sources[i]);
     bool is_inner = result->type.scalar == IR_F32 && merges_two(result) &&
                     merges_two(shuffle->operands.items[0]) &&
                     merges_two(shuffle->operands.items[1]);
@@ -178,6 +180,16 @@ static LLVMValueRef compared_lanes(const Emitter *emitter, const IrValue *value,
         !fills_avx512_register(emitter, made))
         return made;
     return read_constant(emitter, made);
+}
+
+/* LLVM would move a comparison back into each loop that uses it, if it saw what the mask is. */
+static LLVMValueRef emit_comparison(const Emitter *emitter, const IrInstruction *instruction,
+                                    const LLVMValueRef *operands) {
+    LLVMValueRef mask = LLVMBuildICmp(
+        emitter->builder, TRANSLATIONS[instruction->operation].code,
+        compared_lanes(emitter, instruction->operands.items[0], operands[0]), operands[1], "");
+    bool stays = instruction->is_hoisted && instruction->results.items[0]->type.lanes > 1;
+    return stays ? emit_opaque_mask(emitter, mask) : mask;
 }
 
 static LLVMValueRef emit_special(Emitter *emitter, const IrInstruction *instruction,
@@ -242,10 +254,7 @@ LLVMValueRef emit_computation(Emitter *emitter, const IrInstruction *instruction
     case FORM_BINARY:
         return LLVMBuildBinOp(builder, translation.code, operands[0], operands[1], "");
     case FORM_CAST: return LLVMBuildCast(builder, translation.code, operands[0], type, "");
-    case FORM_INTEGER_TEST:
-        return LLVMBuildICmp(builder, translation.code,
-                             compared_lanes(emitter, instruction->operands.items[0], operands[0]),
-                             operands[1], "");
+    case FORM_INTEGER_TEST: return emit_comparison(emitter, instruction, operands);
     case FORM_FLOAT_TEST:
         return LLVMBuildFCmp(builder, translation.code, operands[0], operands[1], "");
     case FORM_INTRINSIC:

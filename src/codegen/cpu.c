@@ -54,9 +54,7 @@ LLVMValueRef emit_load_mask(const Emitter *emitter, LLVMValueRef mask, IrScalar 
     return LLVMBuildICmp(emitter->builder, LLVMIntSLT, signs, LLVMConstNull(LLVMTypeOf(signs)), "");
 }
 
-/* Where LLVM 22 knows that one of two masks is all false, it may shift the other to shuffle them,
- * and let in lanes from a wider mask that that one is part of. */
-LLVMValueRef emit_shuffled_mask(const Emitter *emitter, LLVMValueRef mask) {
+LLVMValueRef emit_opaque_mask(const Emitter *emitter, LLVMValueRef mask) {
     bool can_hide = emitter->target->has_mask_registers &&
                     LLVMGetVectorSize(LLVMTypeOf(mask)) >= MASK_REGISTER_LANES;
     return can_hide ? hide_origin(emitter, mask) : mask;

@@ -208,8 +208,8 @@ LLVMValueRef emit_lane_bits(const Emitter *emitter, LLVMValueRef mask);
 /* What a masked load or store of consecutive elements must be given for its mask. */
 LLVMValueRef emit_load_mask(const Emitter *emitter, LLVMValueRef mask, IrScalar loaded);
 LLVMValueRef emit_store_mask(const Emitter *emitter, LLVMValueRef mask, IrScalar stored);
-/* And a shuffle of two masks, for each of them. */
-LLVMValueRef emit_shuffled_mask(const Emitter *emitter, LLVMValueRef mask);
+/* The same mask; and if it fills a mask register, LLVM cannot tell where it came from. */
+LLVMValueRef emit_opaque_mask(const Emitter *emitter, LLVMValueRef mask);
 void emit_fence(const Emitter *emitter);
 
 #endif

@@ -146,6 +146,7 @@ struct IrInstruction {
     IrAtomic atomic;
     const Atom *atom; /* also of a load or a store that is part of one */
     bool likely;      /* a low if that nearly always takes its first block */
+    bool is_hoisted;  /* when low: it was moved out of the loop that uses it */
     const IrAssembly *assembly;
     const char *trusts; /* of mt.unsafe's, when high: what Muntin cannot verify, as a phrase */
     /* Set on a check that exists only because its value flows into this exact result or parameter

@@ -225,6 +225,7 @@ static IrValue *make(Builder *builder, const Recipe *recipe) {
     builder->place = outermost_place(builder, recipe, count);
     IrInstruction *instruction = build_effect(builder, recipe->operation, recipe->operands, count);
     instruction->dtype = recipe->dtype;
+    instruction->is_hoisted = builder->place != current;
     if (recipe->lanes)
         instruction->lanes =
             context_copy(builder->context, recipe->lanes, recipe->type.lanes, sizeof(uint32_t));
