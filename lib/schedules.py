@@ -15,7 +15,7 @@ class Tiled:
     lanes: Any
     threads: Any
     packet: Any  # how many of a thread's lanes are adjacent; 0 for all
-    run: Any  # how much of a row's axis one block takes; 0 for all of it
+    run: Any  # how much of a row's axis one block takes, or 0 for all; what a batch's turns cover
     shuffle: Any  # each lane's element less its number
 
     @property
@@ -91,6 +91,8 @@ class Sweep:
     end: Any
     power: Any  # None, unless the sweep is made with the one before it
     origin: Any
+    handed: Any  # the dtypes of what a batch keeps from it for each row
+    hand_on: Any
 
 
 @mt.struct
@@ -102,6 +104,7 @@ class Plan:
     team: Any
     holds_rows: Any
     goes_down: Any
+    batch: Any
     stashes: Any
     stash_length: Any
     begin_row: Any

@@ -1,6 +1,5 @@
-/* Stages a fused kernel: lib/schedules.py or lib/teams.py runs the loops, and calls back here for
- * what is in them.
- */
+/* Stages a fused kernel: a schedule of lib/ runs the loops, and calls back here for what is in
+ * them. */
 #include "fuse/place.h"
 #include "stage/flow.h"
 
@@ -28,13 +27,15 @@ static Number coordinate_value(const Value *value) {
     return number;
 }
 
-/* `turn` counts along the axes that have no lanes; or is a pair, for the last and the others. */
+/* `turn` counts along the axes that have no lanes; or is a pair, for the others and the last, which
+ * in a batch may be a vector. */
 static void enter_nest(Place *place, const Nest *nest, const Value *turn, Items indices) {
     Stage *stage = place->kernel->stage;
     Context *context = stage->context;
     size_t count = nest->axes.count;
     if (turn->kind == VALUE_TUPLE) {
         if (count) nest->axes.items[--count]->actual = coordinate_value(turn->items.at[1]);
+        place->tile = shape_broadcast(stage, place->tile, turn->items.at[1]->number.shape);
         turn = turn->items.at[0];
     }
     Sym rest = turn->number.sym;
@@ -208,17 +209,29 @@ static const Value *take_turn(Stage *stage, Arguments arguments) {
     return value_tuple(stage, values.items, values.count);
 }
 
+/* Takes the totals; in a batch, the rest of what is handed on may follow them. */
 static const Value *end_sweep(Stage *stage, Arguments arguments) {
     const Sweep *sweep = arguments.at[0]->handle;
     Place *row = arguments.at[1]->handle;
     Items totals = value_items(stage, arguments.at[2]);
     for (size_t i = 0; i < totals.count; i++) {
-        const Formula *formula = sweep->reductions.items[i];
+        const Formula *formula =
+            row->kernel->batch ? sweep->handed.items[i] : sweep->reductions.items[i];
         const Value *total =
             value_number(stage, number_adopt(stage, totals.at[i]->number, formula->array->type));
         map_set(stage->context, &row->values, (uintptr_t)formula, (void *)total);
     }
     return value_none();
+}
+
+/* What a batch keeps of some rows whose totals are known. */
+static const Value *hand_on(Stage *stage, Arguments arguments) {
+    const Sweep *sweep = arguments.at[0]->handle;
+    Place *rows = arguments.at[1]->handle;
+    Values values = {0};
+    for (size_t i = 0; i < sweep->handed.count; i++)
+        APPEND(stage->context, values, evaluate_formula(rows, sweep->handed.items[i]));
+    return value_tuple(stage, values.items, values.count);
 }
 
 /* The exponential that a merged sweep sums, of another value. */
@@ -248,6 +261,7 @@ static const Builtin CALLBACKS[] = {
     {"begin_sweep", "sweep, row", begin_sweep, 0},
     {"take_turn", "sweep, row, turn, *indices", take_turn, 0},
     {"end_sweep", "sweep, row, totals", end_sweep, 0},
+    {"hand_on", "sweep, rows", hand_on, 0},
     {"power_of", "sweep, x", power_of, 0},
     {"origin_of", "sweep, row", origin_of, 0},
     {"end_row", "row", end_row, 0},
@@ -285,6 +299,14 @@ static const Value *describe_loops(Stage *stage, const Nest *nest, Sym slack) {
                 value_tuple(stage, tiled, (size_t)nest->tiled_count));
 }
 
+static const Value *describe_handed(Stage *stage, const Sweep *sweep) {
+    Values dtypes = {0};
+    for (size_t i = 0; i < sweep->handed.count; i++)
+        APPEND(stage->context, dtypes,
+               value_dtype(stage, sweep->handed.items[i]->array->type.dtype));
+    return value_tuple(stage, dtypes.items, dtypes.count);
+}
+
 static const Value *describe_sweep(Stage *stage, Sweep *sweep) {
     static const char *const names[] = {[REDUCE_SUM] = "sum",
                                         [REDUCE_PRODUCT] = "prod",
@@ -305,7 +327,14 @@ static const Value *describe_sweep(Stage *stage, Sweep *sweep) {
                 builtin_find(stage, CALLBACKS, handle, "take_turn"),
                 builtin_find(stage, CALLBACKS, handle, "end_sweep"),
                 sweep->power ? builtin_find(stage, CALLBACKS, handle, "power_of") : value_none(),
-                sweep->power ? builtin_find(stage, CALLBACKS, handle, "origin_of") : value_none());
+                sweep->power ? builtin_find(stage, CALLBACKS, handle, "origin_of") : value_none(),
+                describe_handed(stage, sweep), builtin_find(stage, CALLBACKS, handle, "hand_on"));
+}
+
+static const char *schedule_of(const FusedKernel *kernel) {
+    if (kernel->batch) return "batches";
+    return target_is_gpu(kernel->stage->target) && kernel->rows.tiled_count < 2 ? "teams"
+                                                                                : "schedules";
 }
 
 void kernel_launch(FusedKernel *kernel) {
@@ -322,10 +351,9 @@ void kernel_launch(FusedKernel *kernel) {
              value_sym(stage, kernel->part ? kernel->part->extent : sym_small(1)),
              value_integer(stage, kernel->threads), value_integer(stage, kernel->team),
              value_bool(stage, kernel->holds_rows), value_bool(stage, kernel->goes_down),
-             value_tuple(stage, stashes.items, stashes.count),
-             value_integer(stage, (Wide)kernel->stash_length * stash_rows(kernel)),
+             value_integer(stage, kernel->batch), value_tuple(stage, stashes.items, stashes.count),
+             value_integer(stage, (Wide)kernel->stash_length * rows_together(kernel)),
              builtin_find(stage, CALLBACKS, value_handle(stage, kernel), "begin_row"),
              builtin_find(stage, CALLBACKS, NULL, "end_row"));
-    bool has_teams = target_is_gpu(stage->target) && kernel->rows.tiled_count < 2;
-    stage_call_library(stage, has_teams ? "teams" : "schedules", "launch", &plan, 1);
+    stage_call_library(stage, schedule_of(kernel), "launch", &plan, 1);
 }

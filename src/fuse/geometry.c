@@ -26,8 +26,7 @@ void add_tiled(Nest *nest, Coordinate *axis, int32_t lanes, int32_t threads) {
     nest->threads[nest->tiled_count++] = threads;
 }
 
-/* Whether evens_then_odds serves: all that moves along the axis is bf16. */
-static bool splits_bf16(const FusedKernel *kernel, const Coordinate *axis) {
+bool splits_bf16(const FusedKernel *kernel, const Coordinate *axis) {
     if (!target_has_avx512(kernel->stage->target)) return false;
     for (size_t i = 0; i < kernel->reaches.count; i++) {
         const Reach *reach = &kernel->reaches.items[i];
@@ -40,11 +39,11 @@ static bool splits_bf16(const FusedKernel *kernel, const Coordinate *axis) {
 
 /* A register of bf16 becomes its even elements in f32 by a shift, and its odd ones by a mask. In
  * their own order they would need permutations. */
-static Sym evens_then_odds(Stage *stage, int32_t lanes) {
+void shuffle_bf16(Stage *stage, Nest *nest) {
     int64_t shifts[CPU_STRIP_LANES];
-    int32_t half = stage->target->vector_bits / 32;
+    int32_t lanes = nest->lanes[0], half = stage->target->vector_bits / 32;
     for (int32_t i = 0; i < lanes; i++) shifts[i] = i % half * 2 + i / half % 2 - i % (2 * half);
-    return sym_table(stage->context, shifts, (uint32_t)lanes);
+    nest->shuffle = sym_table(stage->context, shifts, (uint32_t)lanes);
 }
 
 void tile_along(FusedKernel *kernel, Nest *nest, Coordinate *axis, int32_t widest) {
@@ -54,8 +53,7 @@ void tile_along(FusedKernel *kernel, Nest *nest, Coordinate *axis, int32_t wides
         : is_typically_less(stage, axis->extent, CPU_LANES - CPU_SHORT_LANES + 1) ? CPU_SHORT_LANES
                                                                                   : CPU_LANES;
     add_tiled(nest, axis, lanes, 1);
-    if (lanes >= CPU_LANES && splits_bf16(kernel, axis))
-        nest->shuffle = evens_then_odds(stage, lanes);
+    if (lanes >= CPU_LANES && splits_bf16(kernel, axis)) shuffle_bf16(stage, nest);
 }
 
 int64_t cost_of_turns(const FusedKernel *kernel) {
@@ -74,7 +72,7 @@ size_t reduction_count(const FusedKernel *kernel) {
     return count;
 }
 
-static bool can_go_abreast(const FusedKernel *kernel) {
+static bool can_go_together(const FusedKernel *kernel) {
     return !kernel->part && kernel->nests.count == 1 && kernel->nests.items[0]->axes.count == 1 &&
            kernel->rows.axes.count;
 }
@@ -94,7 +92,7 @@ static bool is_bound_by_caches(const FusedKernel *kernel, size_t f32_tensors) {
 
 static RowLengths row_lengths(const FusedKernel *kernel, const Coordinate *along) {
     static const RowLengths BY_TENSORS[] = {{128, 768}, {64, 256}, {0, 128}};
-    const Coordinate *row = kernel->rows.axes.items[kernel->rows.axes.count - 1];
+    const Coordinate *row = innermost(&kernel->rows);
     size_t tensors = 0, f32_tensors = 0;
     for (size_t i = 0; i < kernel->reaches.count; i++) {
         const Reach *reach = &kernel->reaches.items[i];
@@ -115,7 +113,6 @@ static RowLengths row_lengths(const FusedKernel *kernel, const Coordinate *along
 static bool tile_abreast(FusedKernel *kernel, Coordinate *along) {
     Stage *stage = kernel->stage;
     Nest *rows = &kernel->rows, *nest = kernel->nests.items[0];
-    if (!can_go_abreast(kernel)) return false;
     RowLengths lengths = row_lengths(kernel, along);
     bool is_short = is_typically_less(stage, along->extent, lengths.brief);
     bool is_shortest =
@@ -129,9 +126,9 @@ static bool tile_abreast(FusedKernel *kernel, Coordinate *along) {
     int32_t count = (stage->target->has_many_registers ? 4 : 2) << (is_short + is_shortest);
     if (kernel->streams)
         stream_only_whole_lines(kernel, &last_sweep(kernel)->stores.items[0].reach, rows, NULL);
-    add_tiled(rows, rows->axes.items[rows->axes.count - 1], count, 1);
+    add_tiled(rows, innermost(rows), count, 1);
     add_tiled(nest, along, lanes, 1);
-    if (splits) nest->shuffle = evens_then_odds(stage, lanes);
+    if (splits) shuffle_bf16(stage, nest);
     return true;
 }
 
@@ -151,8 +148,7 @@ static int32_t rows_of_square(const FusedKernel *kernel, const Coordinate *acros
  * first sweep turns and keeps. */
 static bool tile_turned_rows(FusedKernel *kernel, Coordinate *across, Coordinate *along) {
     Nest *nest = kernel->nests.items[0];
-    if (!can_go_abreast(kernel) || !runs_across(kernel, along, across) || is_tiny(kernel, across))
-        return false;
+    if (!runs_across(kernel, along, across) || is_tiny(kernel, across)) return false;
     for (size_t i = 0; i < kernel->formulas.count; i++) {
         Formula *load = kernel->formulas.items[i];
         if (load->kind == FORMULA_LOAD && reach_is_contiguous(kernel->stage, &load->reach, across))
@@ -167,6 +163,11 @@ int32_t rows_abreast(const FusedKernel *kernel) {
     bool is_both =
         kernel->rows.tiled_count && kernel->nests.count && kernel->nests.items[0]->tiled_count;
     return is_both ? kernel->rows.lanes[0] : 1;
+}
+
+int32_t rows_together(const FusedKernel *kernel) {
+    if (kernel->batch) return kernel->batch;
+    return kernel->rows.tiled_count ? kernel->rows.lanes[0] : 1;
 }
 
 bool runs_down_strips(const FusedKernel *kernel) {
@@ -187,7 +188,10 @@ static void arrange_sweeps(FusedKernel *kernel) {
         tile_along(kernel, &kernel->rows, across, widest_strip(kernel));
         return;
     }
-    if (along && (tile_turned_rows(kernel, across, along) || tile_abreast(kernel, along))) return;
+    if (along && can_go_together(kernel) &&
+        (tile_turned_rows(kernel, across, along) || tile_batch(kernel, along) ||
+         tile_abreast(kernel, along)))
+        return;
     for (size_t i = 0; i < kernel->nests.count; i++) {
         Nest *nest = kernel->nests.items[i];
         if (nest->axes.count) tile_along(kernel, nest, best_axis(kernel, nest), CPU_LANES);
@@ -224,6 +228,7 @@ void kernel_arrange(FusedKernel *kernel) {
     choose_stashes(kernel);
     align_streams(kernel);
     choose_lookaheads(kernel);
+    if (kernel->batch) choose_handovers(kernel);
 }
 
 static Sharing worker_sharing(FusedKernel *kernel, const Sweep *sweep) {

@@ -3,8 +3,9 @@
  * It walks a space of rows, and for each makes some sweeps along other axes. A sweep accumulates
  * reductions and stores outputs; what a row's reductions give is known to its later sweeps. A
  * kernel with no sweeps is pointwise. Lanes lie along an axis of the sweeps or along one or two of
- * the rows', whichever memory does; short rows are swept a few at a time, with lanes along both.
- * lib/schedules.py is the code, and lib/teams.py that of a GPU; this is what they are run on. */
+ * the rows', whichever memory does; shorter rows are swept a few abreast, with lanes along both,
+ * and the shortest in batches. lib/schedules.py is the code, lib/batches.py that of batches, and
+ * lib/teams.py that of a GPU; this is what they are run on. */
 #ifndef MUNTIN_FUSE_KERNEL_H
 #define MUNTIN_FUSE_KERNEL_H
 
@@ -38,7 +39,9 @@ typedef struct Nest {
     int32_t tiled_count, lanes[2], threads[2];
     int32_t packets[2]; /* on a GPU: how many of a thread's lanes are adjacent */
     Sym shuffle;        /* of a lone tiled axis: each lane's element less its number; or SYM_NONE */
-    int32_t runs[2];    /* of the rows' tiled axes: how many elements a block takes; 0 for all */
+    /* Of the rows' tiled axes: how many elements a block takes, or 0 for all. Of a batch's sweep:
+     * how many its turns cover. */
+    int32_t runs[2];
 } Nest;
 
 /* Elements of a tensor, in terms of coordinates. */
@@ -104,6 +107,8 @@ struct Sweep {
     int32_t level;
     LIST(Formula *) reductions;
     LIST(Store) stores;
+    /* What a batch keeps for each row: the reductions, then what the next sweep makes of them. */
+    LIST(Formula *) handed;
     Lookahead lookahead;
     /* If all that it does is to sum exp(x - origin), where the sweep before finds only the maximum
      * of x: that exponential. The two are then made as one. Else NULL. */
@@ -145,6 +150,7 @@ typedef struct FusedKernel {
     uint32_t found_axes;
 
     int32_t threads, team; /* of a block; and how many of them share a row */
+    int32_t batch;         /* how many rows make each sweep before any makes the next; or 0 */
     bool holds_rows;       /* each sweep is one turn, whose values the later ones use as they are */
     bool goes_down; /* a pointwise one's blocks take the same run of each row before the next run */
     bool is_skewed; /* a pointwise one's rows, as a sweep may be */
@@ -159,6 +165,11 @@ typedef struct FusedKernel {
 /* NULL for a pointwise kernel. */
 static inline Sweep *last_sweep(const FusedKernel *kernel) {
     return kernel->sweeps.count ? kernel->sweeps.items[kernel->sweeps.count - 1] : NULL;
+}
+
+/* The last of its loops that have no lanes; or NULL. */
+static inline Coordinate *innermost(const Nest *nest) {
+    return nest->axes.count ? nest->axes.items[nest->axes.count - 1] : NULL;
 }
 
 /* ---- formula.c ---- */
@@ -228,6 +239,10 @@ size_t reduction_count(const FusedKernel *kernel);
 void add_tiled(Nest *nest, Coordinate *axis, int32_t lanes, int32_t threads);
 /* With as many of a CPU's lanes as suit its extent, up to `widest`. */
 void tile_along(FusedKernel *kernel, Nest *nest, Coordinate *axis, int32_t widest);
+/* Whether shuffle_bf16 serves: all that moves along the axis is bf16. */
+bool splits_bf16(const FusedKernel *kernel, const Coordinate *axis);
+/* Gives each two registers of the nest's lanes the even elements, and then the odd ones. */
+void shuffle_bf16(Stage *stage, Nest *nest);
 /* Into how many parts this sweep had better be cut, to share it out or to keep a sum accurate;
  * SYM_NONE if it is best whole. */
 Sym sweep_parts(FusedKernel *kernel, const Sweep *sweep);
@@ -238,8 +253,17 @@ bool is_typically_less(Stage *stage, Sym extent, int64_t limit);
 int64_t cost_of_turns(const FusedKernel *kernel);
 /* How many rows are swept together, if lanes lie along the sweeps too; else 1. */
 int32_t rows_abreast(const FusedKernel *kernel);
+/* How many make a sweep before any makes the next: abreast, in a strip, or in a batch. */
+int32_t rows_together(const FusedKernel *kernel);
 /* Whether it has sweeps, and lanes lie only along the rows. */
 bool runs_down_strips(const FusedKernel *kernel);
+
+/* ---- batches.c ---- */
+
+/* For sweeps that all go along one axis. Gives whether its rows suit batches. */
+bool tile_batch(FusedKernel *kernel, Coordinate *along);
+/* Once each sweep has its stores. */
+void choose_handovers(FusedKernel *kernel);
 
 /* ---- pointwise.c ---- */
 
@@ -277,8 +301,6 @@ Sym line_elements(const Reach *reach);
 
 /* Keeps what a later sweep would compute again. */
 void choose_stashes(FusedKernel *kernel);
-/* How many rows share each stash. */
-int32_t stash_rows(const FusedKernel *kernel);
 
 /* ---- lookahead.c ---- */
 

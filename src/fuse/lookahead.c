@@ -84,10 +84,6 @@ static Sweep *slowest_later_sweep(FusedKernel *kernel) {
     return kernel->streams || most >= SPARE_COST || !slowest->stores.count ? slowest : NULL;
 }
 
-static Coordinate *innermost(const Nest *nest) {
-    return nest->axes.count ? nest->axes.items[nest->axes.count - 1] : NULL;
-}
-
 static void add_stores(FusedKernel *kernel, Lookahead *lookahead, const Store *stores, size_t count,
                        const Coordinate *lanes) {
     for (size_t i = 0; i < count; i++) {
@@ -161,7 +157,7 @@ static void look_to_next_row(FusedKernel *kernel, const Nest *nest) {
     bool has_middle =
         count > 2 && last->stores.count && !kernel->streams && rows_abreast(kernel) == 1;
     if (!slowest && !has_middle) return;
-    Lookahead next_row = look_along(kernel, nest, row, rows_abreast(kernel));
+    Lookahead next_row = look_along(kernel, nest, row, rows_together(kernel));
     if (has_middle) {
         look_to_stores(kernel, kernel->sweeps.items[count - 2], last, next_row);
         return;

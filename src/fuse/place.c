@@ -52,8 +52,11 @@ static Sym real_in(const Filling *filling, const Nest *nest) {
 Sym real_lanes(const Filling *filling) {
     const Place *place = filling->place;
     Sym real = real_in(filling, &place->kernel->rows);
-    if (!place->sweep) return real;
-    return sym_and(place->kernel->stage->context, real, real_in(filling, place->sweep->nest));
+    Context *context = place->kernel->stage->context;
+    if (place->sweep) return sym_and(context, real, real_in(filling, place->sweep->nest));
+    if (!place->kernel->batch || !place->tile.rank || !filling->shape.rank) return real;
+    const Coordinate *row = innermost(&place->kernel->rows); /* between a batch's sweeps */
+    return sym_less(context, row->actual.sym, row->extent);
 }
 
 static Sym read_index(Filling *filling, const Coordinate *coordinate) {
@@ -187,11 +190,14 @@ static Sym place_in_stash(Place *turn) {
     if (runs_down_strips(turn->kernel))
         return sym_add(context, row,
                        sym_multiply(context, nest->axes.items[0]->actual.sym,
-                                    sym_small(stash_rows(turn->kernel))));
+                                    sym_small(rows_together(turn->kernel))));
     Number column = nest->tiled[0]->actual;
     if (nest->shuffle.word) column.sym = sym_subtract(context, column.sym, nest->shuffle);
     Sym position = spread(&(Filling){turn, turn->tile}, column).sym;
-    if (rows_abreast(turn->kernel) == 1) return position;
+    if (rows_together(turn->kernel) == 1) return position;
+    if (turn->kernel->batch)
+        row = sym_modulo(context, innermost(&turn->kernel->rows)->actual.sym,
+                         sym_small(turn->kernel->batch));
     return sym_add(context, position,
                    sym_multiply(context, row, sym_small(turn->kernel->stash_length)));
 }

@@ -120,8 +120,7 @@ static bool shares_long_row(const FusedKernel *kernel) {
     const Coordinate *along = rows->tiled[0];
     for (size_t i = 0; rows->axes.count && i < kernel->reaches.count; i++) {
         const Reach *reach = &kernel->reaches.items[i];
-        if (moves_along(kernel, reach, along) &&
-            !moves_along(kernel, reach, rows->axes.items[rows->axes.count - 1]))
+        if (moves_along(kernel, reach, along) && !moves_along(kernel, reach, innermost(rows)))
             return !is_typically_less(kernel->stage, along->extent, CPU_SHARED_ROW);
     }
     return false;

@@ -69,10 +69,6 @@ static void give_stashes(FusedKernel *kernel) {
         }
 }
 
-int32_t stash_rows(const FusedKernel *kernel) {
-    return kernel->rows.tiled_count ? kernel->rows.lanes[0] : 1;
-}
-
 /* The one axis that all sweeps go along; NULL if there is none. */
 static const Coordinate *stashed_axis(const FusedKernel *kernel) {
     if (kernel->nests.count != 1) return NULL;
@@ -85,7 +81,8 @@ static const Coordinate *stashed_axis(const FusedKernel *kernel) {
 /* How long a row may be, with this many bytes kept for each element. */
 static int32_t longest_stash(const FusedKernel *kernel, int32_t bytes) {
     const Nest *nest = kernel->nests.items[0];
-    bytes *= stash_rows(kernel);
+    if (kernel->batch) return nest->runs[0];
+    bytes *= rows_together(kernel);
     if (runs_down_strips(kernel)) return STRIP_STASH_BYTES / bytes;
     int32_t length = CPU_STASH_BYTES / bytes;
     length -= length % nest->lanes[0];
