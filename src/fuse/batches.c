@@ -5,7 +5,6 @@
 
 enum {
     LONGEST_ROW = 16, /* in registers */
-    MANY_ROWS = 256,
     PAIR_LANES = 2 * CPU_SHORT_LANES,
     /* Fewer rows would wait for their totals, and more would leave the first cache. */
     LEAST_ROWS = 16,
@@ -32,9 +31,9 @@ static bool suits_batches(const FusedKernel *kernel, Sym length) {
     if (!reduces_only_floats(kernel) || !sym_same(length, arguments_typical(stage, length)))
         return false;
     Sym longest = sym_small(LONGEST_ROW * stage->target->vector_bits / 32);
-    Sym are_many = sym_less_equal(context, sym_small(MANY_ROWS), innermost(&kernel->rows)->extent);
-    Sym suits = sym_or(context, sym_less_equal(context, length, sym_small(PAIR_LANES)),
-                       sym_and(context, are_many, sym_less_equal(context, length, longest)));
+    Sym suits =
+        sym_or(context, sym_less_equal(context, length, sym_small(PAIR_LANES)),
+               sym_and(context, has_many_rows(kernel), sym_less_equal(context, length, longest)));
     return sym_is(arguments_prefer(stage, suits), 1);
 }
 
@@ -56,18 +55,26 @@ static bool goes_in_pairs(const FusedKernel *kernel, const Coordinate *along, in
            splits_bf16(kernel, along);
 }
 
+/* Says whether the last turn is whole, so that lower does not make each sweep for both cases. */
+static void settle_last_turn(Stage *stage, Coordinate *along, int32_t covered) {
+    Sym all = sym_small(covered);
+    Sym is_whole = arguments_decide(stage, sym_equal(stage->context, along->extent, all));
+    if (sym_is(is_whole, 1)) along->extent = all;
+    if (sym_is(is_whole, 0))
+        along->extent = sym_minimum(stage->context, along->extent, sym_small(covered - 1));
+}
+
 bool tile_batch(FusedKernel *kernel, Coordinate *along) {
     Nest *nest = kernel->nests.items[0];
     int32_t length =
         suits_batches(kernel, along->extent) ? covering_lanes(kernel->stage, along->extent) : 0;
     if (!length) return false;
-    if (kernel->streams)
-        stream_only_whole_lines(kernel, &last_sweep(kernel)->stores.items[0].reach, &kernel->rows,
-                                NULL);
+    stream_only_aligned_rows(kernel);
     int32_t lanes = goes_in_pairs(kernel, along, length) ? PAIR_LANES : CPU_SHORT_LANES;
     add_tiled(nest, along, lanes, 1);
     if (lanes == PAIR_LANES) shuffle_bf16(kernel->stage, nest);
     nest->runs[0] = length + length % lanes;
+    settle_last_turn(kernel->stage, along, nest->runs[0]);
     kernel->batch = MOST_ROWS;
     while (kernel->batch > LEAST_ROWS && kernel->batch * length > MOST_ELEMENTS) kernel->batch /= 2;
     return true;

@@ -74,10 +74,13 @@ static void look_ahead(Place *place, const Lookahead *lookahead) {
         look_through_indices(place, lookahead);
         return;
     }
+    Sym distance = sym_small(lookahead->distance);
+    if (!sym_same(lookahead->scale, SYM_NONE))
+        distance = sym_multiply(stage->context, distance, lookahead->scale);
     for (size_t i = 0; i < lookahead->reaches.count; i++) {
         const Reach *reach = lookahead->reaches.items[i];
-        Sym step = sym_multiply(stage->context, stride_along(stage, reach, lookahead->along),
-                                sym_small(lookahead->distance));
+        Sym step =
+            sym_multiply(stage->context, stride_along(stage, reach, lookahead->along), distance);
         Sym ahead = sym_add(stage->context, reach->position, step);
         access_prefetch(stage, reach->tensor, filled(&(Filling){place}, ahead, false).sym);
     }

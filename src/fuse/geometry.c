@@ -9,6 +9,7 @@
 enum {
     CPU_STRIP_LANES = 256, /* down a column, wide strips keep the prefetchers and the TLB in step */
     LIGHT_COST = 8,        /* up to this, a wide strip stays in registers and its code is small */
+    MANY_ROWS = 256,
     CPU_BUSY_BLOCKS = 16,
     CPU_WORTHY_TURNS = 1024,
     ACCURATE_TURNS = 1 << 14, /* of one running sum */
@@ -77,61 +78,6 @@ static bool can_go_together(const FusedKernel *kernel) {
            kernel->rows.axes.count;
 }
 
-/* A row shorter than `tiny` goes with four times the usual number of others, and one shorter than
- * `brief` with twice. Each row of each tensor is a stream, and a processor follows only so many. */
-typedef struct RowLengths {
-    int64_t tiny, brief;
-} RowLengths;
-
-/* Loads and stores then hide the one reduction of all but the shortest rows, and rows abreast would
- * come back to each line that two of them share. */
-static bool is_bound_by_caches(const FusedKernel *kernel, size_t f32_tensors) {
-    return f32_tensors >= 3 && !kernel->outgrows_caches && kernel->sweeps.count == 2 &&
-           reduction_count(kernel) == 1 && cost_of_turns(kernel) < HEAVY_COST;
-}
-
-static RowLengths row_lengths(const FusedKernel *kernel, const Coordinate *along) {
-    static const RowLengths BY_TENSORS[] = {{128, 768}, {64, 256}, {0, 128}};
-    const Coordinate *row = innermost(&kernel->rows);
-    size_t tensors = 0, f32_tensors = 0;
-    for (size_t i = 0; i < kernel->reaches.count; i++) {
-        const Reach *reach = &kernel->reaches.items[i];
-        if (!reach_is_contiguous(kernel->stage, reach, along) || !moves_along(kernel, reach, row))
-            continue;
-        if (tensors < COUNT_OF(BY_TENSORS)) tensors++;
-        f32_tensors += reach->tensor->dtype == MUNTIN_F32;
-    }
-    if (is_bound_by_caches(kernel, f32_tensors)) return (RowLengths){0, 3 * CPU_LANES / 2};
-    RowLengths lengths = BY_TENSORS[tensors ? tensors - 1 : 0];
-    if (reduction_count(kernel) > 2)
-        lengths.tiny = 0; /* their totals would not fit the registers */
-    return lengths;
-}
-
-/* Each sweep of a short row waits for the last one's reduction, and a register holds too little of
- * that to hide it. So several rows share the registers, and the reductions' shuffles. */
-static bool tile_abreast(FusedKernel *kernel, Coordinate *along) {
-    Stage *stage = kernel->stage;
-    Nest *rows = &kernel->rows, *nest = kernel->nests.items[0];
-    RowLengths lengths = row_lengths(kernel, along);
-    bool is_short = is_typically_less(stage, along->extent, lengths.brief);
-    bool is_shortest =
-        is_short && lengths.tiny && is_typically_less(stage, along->extent, lengths.tiny);
-    bool splits = !is_short && splits_bf16(kernel, along);
-    bool waits_for_memory =
-        kernel->outgrows_caches || (!splits && cost_of_turns(kernel) < HEAVY_COST);
-    if (!is_short && (waits_for_memory || !is_typically_less(stage, along->extent, CPU_LONG_ROW)))
-        return false;
-    int32_t lanes = splits ? 2 * CPU_SHORT_LANES : CPU_SHORT_LANES;
-    int32_t count = (stage->target->has_many_registers ? 4 : 2) << (is_short + is_shortest);
-    if (kernel->streams)
-        stream_only_whole_lines(kernel, &last_sweep(kernel)->stores.items[0].reach, rows, NULL);
-    add_tiled(rows, innermost(rows), count, 1);
-    add_tiled(nest, along, lanes, 1);
-    if (splits) shuffle_bf16(stage, nest);
-    return true;
-}
-
 /* Half a square spills less. It leaves half of each line that it reads for the next rows, so those
  * must not push each other out. */
 static int32_t rows_of_square(const FusedKernel *kernel, const Coordinate *across,
@@ -157,6 +103,11 @@ static bool tile_turned_rows(FusedKernel *kernel, Coordinate *across, Coordinate
     add_tiled(&kernel->rows, across, rows_of_square(kernel, across, along), 1);
     add_tiled(nest, along, CPU_SQUARE, 1);
     return true;
+}
+
+Sym has_many_rows(const FusedKernel *kernel) {
+    return sym_less_equal(kernel->stage->context, sym_small(MANY_ROWS),
+                          innermost(&kernel->rows)->extent);
 }
 
 int32_t rows_abreast(const FusedKernel *kernel) {

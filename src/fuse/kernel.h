@@ -89,6 +89,7 @@ typedef struct Lookahead {
     Coordinate *along;
     int32_t distance;
     LIST(const Reach *) reaches;
+    Sym scale;          /* of the distance, if the arguments decide one; else SYM_NONE */
     bool reads_indices; /* to find where those are */
 } Lookahead;
 
@@ -251,6 +252,8 @@ Sym sweep_parts(FusedKernel *kernel, const Sweep *sweep);
 bool is_typically_less(Stage *stage, Sym extent, int64_t limit);
 /* In instructions: of a pointwise kernel's tile, or of a turn of each sweep. */
 int64_t cost_of_turns(const FusedKernel *kernel);
+/* Whether they repay code that is made for their length. */
+Sym has_many_rows(const FusedKernel *kernel);
 /* How many rows are swept together, if lanes lie along the sweeps too; else 1. */
 int32_t rows_abreast(const FusedKernel *kernel);
 /* How many make a sweep before any makes the next: abreast, in a strip, or in a batch. */
@@ -258,9 +261,10 @@ int32_t rows_together(const FusedKernel *kernel);
 /* Whether it has sweeps, and lanes lie only along the rows. */
 bool runs_down_strips(const FusedKernel *kernel);
 
-/* ---- batches.c ---- */
+/* ---- abreast.c and batches.c ---- */
 
-/* For sweeps that all go along one axis. Gives whether its rows suit batches. */
+/* For sweeps that all go along one axis. Each gives whether the rows suit it. */
+bool tile_abreast(FusedKernel *kernel, Coordinate *along);
 bool tile_batch(FusedKernel *kernel, Coordinate *along);
 /* Once each sweep has its stores. */
 void choose_handovers(FusedKernel *kernel);
@@ -293,6 +297,10 @@ void align_streams(FusedKernel *kernel);
  * make them start inside lines. */
 void stream_only_whole_lines(FusedKernel *kernel, const Reach *store, const Nest *nest,
                              const Coordinate *along);
+/* The same for the result's rows. */
+void stream_only_aligned_rows(FusedKernel *kernel);
+/* Whether it streams only if its last sweep, along this axis, takes one row at a time. */
+bool would_skew(FusedKernel *kernel, const Coordinate *along);
 bool has_more_bytes(Stage *stage, const Tensor *tensor, int64_t bytes);
 /* Of the tensor, in a cache line. */
 Sym line_elements(const Reach *reach);

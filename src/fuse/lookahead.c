@@ -5,6 +5,7 @@
 
 enum {
     LONGEST_ROW = 128 << 10, /* a longer one would leave the cache before its turn */
+    ELEMENTS_IN_FLIGHT = 4096,
     SPARE_COST = 12,
     TILES_AHEAD = 2,
     PATCH_DISTANCE = 64,
@@ -142,6 +143,15 @@ static bool look_abreast(FusedKernel *kernel, const Nest *nest) {
     return true;
 }
 
+/* Memory takes longer to answer than a short row does to sweep. */
+static Sym rows_in_flight(Context *context, const Lookahead *lookahead, Sym length) {
+    Sym one = sym_small(1),
+        each = sym_multiply(context, length, sym_small((int64_t)lookahead->reaches.count));
+    return sym_maximum(
+        context, one,
+        sym_floor_divide(context, sym_small(ELEMENTS_IN_FLIGHT), sym_maximum(context, each, one)));
+}
+
 static void look_to_next_row(FusedKernel *kernel, const Nest *nest) {
     Stage *stage = kernel->stage;
     Coordinate *row = kernel->rows.tiled_count ? kernel->rows.tiled[0] : innermost(&kernel->rows);
@@ -158,6 +168,8 @@ static void look_to_next_row(FusedKernel *kernel, const Nest *nest) {
         count > 2 && last->stores.count && !kernel->streams && rows_abreast(kernel) == 1;
     if (!slowest && !has_middle) return;
     Lookahead next_row = look_along(kernel, nest, row, rows_together(kernel));
+    if (rows_together(kernel) == 1 && (kernel->outgrows_caches || !last->stores.count))
+        next_row.scale = rows_in_flight(stage->context, &next_row, nest->tiled[0]->extent);
     if (has_middle) {
         look_to_stores(kernel, kernel->sweeps.items[count - 2], last, next_row);
         return;

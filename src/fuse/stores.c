@@ -77,6 +77,10 @@ void stream_only_whole_lines(FusedKernel *kernel, const Reach *store, const Nest
     kernel->streams = kernel->streams && steps_by_lines(kernel->stage, store, nest, along);
 }
 
+void stream_only_aligned_rows(FusedKernel *kernel) {
+    if (kernel->streams) stream_only_whole_lines(kernel, main_store(kernel), &kernel->rows, NULL);
+}
+
 /* Gives the last sweep the stores of the earlier ones that reduce along the same axes. */
 static void put_off_stores(FusedKernel *kernel, Sweep *last) {
     for (size_t i = 0; i + 1 < kernel->sweeps.count; i++) {
@@ -87,12 +91,16 @@ static void put_off_stores(FusedKernel *kernel, Sweep *last) {
     }
 }
 
-/* Whether the store's rows are long, run along the nest's lanes, and start inside cache lines. */
-static bool is_worth_skewing(FusedKernel *kernel, const Reach *store, const Nest *nest) {
-    return nest->tiled_count == 1 &&
-           sym_is(stride_along(kernel->stage, store, nest->tiled[0]), 1) &&
-           !is_typically_less(kernel->stage, nest->tiled[0]->extent, CPU_SKEWED_ROW) &&
+/* The result's rows are long, run along the axis, and start inside cache lines. */
+bool would_skew(FusedKernel *kernel, const Coordinate *along) {
+    const Reach *store = main_store(kernel);
+    return kernel->streams && sym_is(stride_along(kernel->stage, store, along), 1) &&
+           !is_typically_less(kernel->stage, along->extent, CPU_SKEWED_ROW) &&
            !steps_by_lines(kernel->stage, store, &kernel->rows, NULL);
+}
+
+static bool is_worth_skewing(FusedKernel *kernel, const Nest *nest) {
+    return nest->tiled_count == 1 && would_skew(kernel, nest->tiled[0]);
 }
 
 /* A strip down rows that start inside lines writes no whole one. A sweep along a row that reduces
@@ -102,11 +110,11 @@ static void align_last_sweep(FusedKernel *kernel, Sweep *last) {
     const Nest *nest = last->nest;
     const Reach *store = &last->stores.items[0].reach;
     if (runs_down_strips(kernel)) stream_only_whole_lines(kernel, store, nest, NULL);
-    if (last->reductions.count || nest->axes.count || kernel->rows.tiled_count) return;
+    if (last->reductions.count || nest->axes.count || rows_together(kernel) > 1) return;
     bool drops_stash = kernel->sweeps.items[0]->stores.count && kernel->sweeps.count > 1 &&
                        cost_of_turns(kernel) < HEAVY_COST;
     bool is_stash_shuffled = nest->shuffle.word && kernel->stash_length && !drops_stash;
-    if (is_stash_shuffled || !is_worth_skewing(kernel, store, nest)) return;
+    if (is_stash_shuffled || !is_worth_skewing(kernel, nest)) return;
     if (drops_stash) kernel->stash_length = 0;
     last->is_skewed = true;
     if (!kernel->stash_length) put_off_stores(kernel, last);
@@ -118,9 +126,9 @@ void align_streams(FusedKernel *kernel) {
     if (last_sweep(kernel))
         align_last_sweep(kernel, last_sweep(kernel));
     else if (kernel->looks_up)
-        stream_only_whole_lines(kernel, &kernel->stores.items[0].reach, &kernel->rows, NULL);
+        stream_only_aligned_rows(kernel);
     else
-        kernel->is_skewed = is_worth_skewing(kernel, &kernel->stores.items[0].reach, &kernel->rows);
+        kernel->is_skewed = is_worth_skewing(kernel, &kernel->rows);
 }
 
 void choose_streaming(FusedKernel *kernel) {

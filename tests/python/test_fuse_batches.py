@@ -81,6 +81,6 @@ def test_only_many_rows_get_code_for_their_length():
     for columns in range(65, 250, 7):
         function(inputs(20, columns)["x"])
     assert function.compilations == 1
-    for columns in range(65, 97):
+    for columns in range(65, 96):
         function(inputs(300, columns)["x"])
-    assert function.compilations == 3
+    assert function.compilations == 4  # up to 79; 80, which needs no mask; and from 81
