@@ -485,12 +485,13 @@ static void add_output(FusedKernel *kernel, const Output *output, const Nest *ro
     Stage *stage = kernel->stage;
     Extents all = extents_of(stage, output->array), inner = chosen_extents(all, ~output->row_axes);
     Sym *point = NEW_ARRAY(stage->context, Sym, (size_t)all.rank + 1);
-    if (kernel->part) *point++ = kernel->part->variable;
+    bool is_partial = kernel->part && !kernel->sweeps.count && !kernel->stores.count;
+    if (is_partial) *point++ = kernel->part->variable;
     Nest *nest = inner.rank ? inner_nest(kernel, inner) : NULL;
     spread_nest(rows, all, output->row_axes, point);
     spread_nest(nest, all, ~output->row_axes, point);
     Store store = {formula_at(kernel, output->array, point),
-                   reach_of(kernel, output->tensor, kernel->part ? point - 1 : point)};
+                   reach_of(kernel, output->tensor, point - is_partial)};
     Sweep *sweep = nest ? sweep_for(kernel, nest, store.formula->level) : NULL;
     if (sweep)
         APPEND(stage->context, sweep->stores, store);

@@ -309,6 +309,8 @@ Sym line_elements(const Reach *reach);
 
 /* Keeps what a later sweep would compute again. */
 void choose_stashes(FusedKernel *kernel);
+/* What the store's tensor holds exactly, if that is cheaper to read than to compute; else NULL. */
+const Formula *held_by(const Store *store);
 
 /* ---- lookahead.c ---- */
 

@@ -104,8 +104,12 @@ static void look_to_stores(FusedKernel *kernel, Sweep *middle, Sweep *last, Look
     last->lookahead = next_row;
 }
 
-/* The next row is too far off, so each sweep looks further along its own. */
+/* The next row is too far off, so each sweep looks further along its own. But where a light one
+ * also stores into the caches, their queues are full already. */
 static void look_along_long_row(FusedKernel *kernel, const Nest *nest) {
+    if (kernel->sweeps.items[0]->stores.count && !kernel->streams &&
+        cost_of_turns(kernel) < HEAVY_COST)
+        return;
     for (size_t i = 0; i < kernel->sweeps.count; i++)
         look_along_sweep(kernel, kernel->sweeps.items[i],
                          (Lookahead){nest->tiled[0], LONG_ROW_DISTANCE}, nest->tiled[0]);

@@ -50,21 +50,80 @@ static Array *stored_as(Stage *stage, const Array *array, const Tensor *tensor) 
     return stored;
 }
 
-static void split(Stage *stage, Array *array, Sym parts) {
-    Extents own = extents_of(stage, array), shape = {1, {parts}};
-    for (int32_t i = 0; i < own.rank; i++) extents_append(stage, &shape, own.at[i]);
-    Output output = {array, allocate_for(stage, array, shape), UINT32_MAX};
-    FusedKernel *kernel = kernel_build(stage, &output, 1, parts);
+static bool have_same_rows(Stage *stage, const Output *a, const Output *b) {
+    Extents own = row_extents(stage, a), theirs = row_extents(stage, b);
+    return extents_same(&own, &theirs);
+}
+
+/* The outputs that no kernel has written yet. */
+typedef struct Unwritten {
+    Output *at;
+    size_t count;
+} Unwritten;
+
+/* NULL unless a sweep along the nest makes it. */
+static const Store *store_of(const FusedKernel *kernel, const Nest *nest, const Output *output) {
+    for (size_t i = 0; i < kernel->sweeps.count; i++) {
+        const Sweep *sweep = kernel->sweeps.items[i];
+        for (size_t j = 0; j < sweep->stores.count && sweep->nest == nest; j++)
+            if (sweep->stores.items[j].reach.tensor == output->tensor)
+                return &sweep->stores.items[j];
+    }
+    return NULL;
+}
+
+/* An array that the sweep can compute, and that the output holds as it is, with no view between; or
+ * NULL. */
+static Array *array_to_read_back(const FusedKernel *kernel, const Sweep *sweep,
+                                 const Output *output) {
+    const Store *store = store_of(kernel, sweep->nest, output);
+    const Formula *held = store ? held_by(store) : NULL;
+    if (!held || held->level != sweep->level || store->formula->array != output->array ||
+        (held != store->formula && output->array->operands.at[0]->array != held->array))
+        return NULL;
+    return held->array->replacement ? NULL : held->array;
+}
+
+/* The parts also write the outputs that later kernels can read instead of computing them again.
+ * They write no out=, which may be what is still to be read. */
+static void launch_parts(const FusedKernel *whole, const Sweep *sweep, Output partial, Sym parts,
+                         Unwritten *unwritten) {
+    Stage *stage = whole->stage;
+    Output *outputs = NEW_ARRAY(stage->context, Output, unwritten->count + 1);
+    Array **held = NEW_ARRAY(stage->context, Array *, unwritten->count + 1);
+    Extents rows = row_extents(stage, &partial);
+    bool may_write = !stage->state.fusion->given.count && extents_same(&rows, &whole->rows.extents);
+    size_t count = 1;
+    outputs[0] = partial;
+    for (size_t i = unwritten->count; may_write && i-- > 0;) {
+        held[count] = array_to_read_back(whole, sweep, &unwritten->at[i]);
+        if (!held[count]) continue;
+        outputs[count++] = unwritten->at[i];
+        unwritten->at[i] = unwritten->at[--unwritten->count];
+    }
+    FusedKernel *kernel = kernel_build(stage, outputs, count, parts);
     kernel_arrange(kernel);
     launch(kernel);
+    for (size_t i = 1; i < count; i++)
+        held[i]->replacement = stored_as(stage, held[i], outputs[i].tensor);
+}
+
+static void split(const FusedKernel *whole, const Sweep *sweep, Array *array, Sym parts,
+                  Unwritten *unwritten) {
+    Stage *stage = whole->stage;
+    Extents own = extents_of(stage, array), shape = {1, {parts}};
+    for (int32_t i = 0; i < own.rank; i++) extents_append(stage, &shape, own.at[i]);
+    Output partial = {array, allocate_for(stage, array, shape), UINT32_MAX};
+    launch_parts(whole, sweep, partial, parts, unwritten);
     Stepping steppings[MUNTIN_MAX_RANK];
     for (int32_t i = 0; i < shape.rank; i++) steppings[i] = stepping_along(i - 1);
-    Array *total = array_reduce(stage, stored_as(stage, array, output.tensor), array->reduction, 1);
+    Array *total =
+        array_reduce(stage, stored_as(stage, array, partial.tensor), array->reduction, 1);
     array->replacement = array_view(stage, total, own, steppings);
 }
 
 /* If any sweep is too long, every reduction leaves the kernel: in parts, or else whole. */
-static bool take_apart(FusedKernel *kernel) {
+static bool take_apart(FusedKernel *kernel, Unwritten *unwritten) {
     Sym *parts = NEW_ARRAY(kernel->stage->context, Sym, kernel->sweeps.count);
     bool is_too_long = false, has_split = false;
     for (size_t i = 0; i < kernel->sweeps.count; i++) {
@@ -78,7 +137,7 @@ static bool take_apart(FusedKernel *kernel) {
             Array *array = sweep->reductions.items[j]->array;
             if (array->replacement) continue;
             if (!sym_same(parts[i], SYM_NONE))
-                split(kernel->stage, array, parts[i]);
+                split(kernel, sweep, array, parts[i], unwritten);
             else if (!has_split)
                 array_materialise(kernel->stage, array);
         }
@@ -88,11 +147,6 @@ static bool take_apart(FusedKernel *kernel) {
 
 static bool is_shape_of(Stage *stage, const Array *array, const Array *other) {
     Extents own = extents_of(stage, array), theirs = extents_of(stage, other);
-    return extents_same(&own, &theirs);
-}
-
-static bool have_same_rows(Stage *stage, const Output *a, const Output *b) {
-    Extents own = row_extents(stage, a), theirs = row_extents(stage, b);
     return extents_same(&own, &theirs);
 }
 
@@ -135,16 +189,15 @@ static size_t gather_group(Stage *stage, Output *outputs, size_t count) {
 
 void outputs_compute(Stage *stage, Output *outputs, size_t count) {
     stage_descend(stage);
-    while (count) {
-        choose_rows(stage, outputs, count);
-        size_t size = gather_group(stage, outputs, count);
-        FusedKernel *kernel = kernel_build(stage, outputs, size, SYM_NONE);
-        if (kernel->is_stale || cut_chain(kernel, outputs->array)) continue;
+    for (Unwritten left = {outputs, count}; left.count;) {
+        choose_rows(stage, left.at, left.count);
+        size_t size = gather_group(stage, left.at, left.count);
+        FusedKernel *kernel = kernel_build(stage, left.at, size, SYM_NONE);
+        if (kernel->is_stale || cut_chain(kernel, left.at->array)) continue;
         kernel_arrange(kernel);
-        if (take_apart(kernel)) continue;
+        if (take_apart(kernel, &left)) continue;
         launch(kernel);
-        outputs += size;
-        count -= size;
+        left = (Unwritten){left.at + size, left.count - size};
     }
     stage_ascend(stage);
 }

@@ -10,23 +10,22 @@ enum {
     STRIP_STASH_BYTES = 2 << 20,
 };
 
-static bool stores_exactly(const Store *store, const Formula *formula) {
-    const Formula *stored = store->formula;
-    bool is_cast = is_call_of(stored, "to");
-    Dtype dtype = formula->array->type.dtype;
-    return (stored == formula || (is_cast && stored->operands.items[0] == formula)) &&
-           stored->array->type.dtype == dtype && store->reach.tensor->dtype == dtype;
+const Formula *held_by(const Store *store) {
+    const Formula *held = store->formula;
+    Dtype dtype = store->reach.tensor->dtype;
+    if (held->array->type.dtype != dtype || !dtype_is_float(dtype)) return NULL;
+    if (is_call_of(held, "to") && held->operands.items[0]->array->type.dtype == dtype)
+        held = held->operands.items[0];
+    return held->kind == FORMULA_MAP && held->cost >= WORTH_READING_BACK ? held : NULL;
 }
 
 /* An output that holds the formula, and is still in the cache; or NULL. */
 static const Reach *cached_output(const FusedKernel *kernel, const Formula *formula) {
-    if (kernel->streams || kernel->rows.tiled_count || formula->kind != FORMULA_MAP ||
-        formula->cost < WORTH_READING_BACK)
-        return NULL;
+    if (kernel->streams || kernel->rows.tiled_count) return NULL;
     const Sweep *sweep = formula->first_sweep;
     for (size_t i = 0; i < sweep->stores.count; i++) {
         const Store *store = &sweep->stores.items[i];
-        if (stores_exactly(store, formula) &&
+        if (held_by(store) == formula &&
             reach_is_contiguous(kernel->stage, &store->reach, sweep->nest->tiled[0]))
             return &store->reach;
     }

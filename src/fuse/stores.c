@@ -136,6 +136,8 @@ void choose_streaming(FusedKernel *kernel) {
     /* What out= gives may be an input, which the later sweeps read again. */
     if (last && kernel->stage->state.fusion->given.count) put_off_stores(kernel, last);
     const Reach *store = main_store(kernel);
-    kernel->streams = store && has_more_bytes(kernel->stage, store->tensor, TARGET_STREAMING_BYTES);
+    /* The next kernel reads back what parts store. */
+    kernel->streams = store && !kernel->part &&
+                      has_more_bytes(kernel->stage, store->tensor, TARGET_STREAMING_BYTES);
     kernel->outgrows_caches = kernel->streams || (store && outgrows_caches(kernel, store));
 }

@@ -275,6 +275,27 @@ def test_transposed_inputs_of_every_size(shape, dtype):
 
 
 @pytest.mark.cpu_only
+@pytest.mark.parametrize("shape", [(10_243, 640), (1603, 4096), (403, 16_384), (1601, 4001)])
+def test_a_large_layer_norm_in_bf16_goes_abreast(shape):
+    expression = (
+        "(lambda c: c * mt.rsqrt((c * c).mean(axis=1, keepdims=True)) * y[0])"
+        "(h - h.mean(axis=1, keepdims=True))"
+    )
+    x, y = (inputs(*shape)[name].astype(ml_dtypes.bfloat16) for name in "xy")
+    found = fused(f"(lambda h: {expression})(x.to(mt.f32)).to(x.dtype)", "x, y")(x, y[:1])
+    np.testing.assert_allclose(
+        found.astype(float), reference(expression, h=x, y=y[:1]), rtol=2**-8 + 1e-5, atol=1e-5
+    )
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("shape", [(257, 1537), (259, 4096)])
+def test_many_rows_that_are_only_reduced_go_abreast(shape):
+    arrays = inputs(*shape)
+    assert_agrees(fused(ROW_WISE[2])(**arrays), reference(ROW_WISE[2], **arrays))
+
+
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("shape", [(40_003, 45), (60_001, 57), (50_003, 64)])
 def test_short_rows_that_outgrow_the_caches(shape):
     arrays = inputs(*shape)
