@@ -15,7 +15,7 @@ GROUP = 16  # rows; and the lanes of each one's partial totals
 def partial_totals(sweep: Sweep, row: Any) -> Any:
     shape, _ = sweep.begin(row)
     (axis,), totals = sweep.loops.tiled, tuple(each.start(shape) for each in sweep.reductions)
-    for first in mt.range_constexpr(0, axis.run, axis.width):
+    for first in axis.steps(0):
         indices = axis.indices(first, 0)
         values = sweep.turn(row, 0, indices)
         if first + axis.width == axis.run:

@@ -15,12 +15,23 @@ class Tiled:
     lanes: Any
     threads: Any
     packet: Any  # how many of a thread's lanes are adjacent; 0 for all
-    run: Any  # how much of a row's axis one block takes, or 0 for all; what a batch's turns cover
+    run: Any  # how much of a row's axis one block takes, or 0 for all
+    is_unrolled: Any  # the run covers the axis, and is short
     shuffle: Any  # each lane's element less its number
 
     @property
     def width(self) -> int:
         return self.lanes * self.threads
+
+    @property
+    def run_count(self) -> int:
+        return mt.ceil_div(self.extent, self.run) if self.run and not self.is_unrolled else 1
+
+    def steps(self, start: int) -> Any:
+        """From the start of a run to each of its tiles."""
+        if self.is_unrolled or self.run == self.width:
+            return mt.range_constexpr(0, self.run, self.width)
+        return range(0, min(self.run, self.extent - start) if self.run else self.extent, self.width)
 
     def dealt(self, thread: int, threads: int) -> mt.Vector:
         """A thread's elements, when packets are dealt round so many threads."""
@@ -171,8 +182,7 @@ def run_row(plan: Plan, row: Any) -> None:
 def grid_of(plan: Plan) -> Any:
     """The tiled axes come first, the last of them as x. An axis of the grid costs no division."""
     rows = plan.rows
-    runs = [mt.ceil_div(axis.extent, axis.run) if axis.run else 1 for axis in reversed(rows.tiled)]
-    runs = runs or [1]
+    runs = [axis.run_count for axis in reversed(rows.tiled)] or [1]
     if len(runs) == 2:
         return (*runs, rows.count)
     if plan.goes_down:
@@ -199,8 +209,7 @@ def fused(plan: Any) -> None:
             run_row(plan, plan.begin_row(stashes, z, turn, *indices))
             return
         axis, start, thread = places[0]
-        length = min(axis.run, axis.extent - start) if axis.run else axis.extent
-        for step in (0,) if axis.run == axis.width else range(0, length, axis.width):
+        for step in axis.steps(start):
             own = axis.indices(start + step, thread)
             visit(places[1:], *[each[:, None] for each in indices], own)
 

@@ -66,7 +66,7 @@ static bool is_of_middling_length(const FusedKernel *kernel, Sym length) {
     Sym is = sym_less(context, length, sym_small(CPU_LONG_ROW));
     if (only_reduces(kernel))
         is = sym_or(context, is,
-                    sym_and(context, has_many_rows(kernel),
+                    sym_and(context, are_many_rows(context, innermost(&kernel->rows)->extent),
                             sym_less_equal(context, length, sym_small(LONGEST_READ_ROW))));
     return sym_is(arguments_prefer(kernel->stage, is), 1);
 }

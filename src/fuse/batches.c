@@ -4,8 +4,6 @@
 #include "stage/contract.h"
 
 enum {
-    LONGEST_ROW = 16, /* in registers */
-    PAIR_LANES = 2 * CPU_SHORT_LANES,
     /* Fewer rows would wait for their totals, and more would leave the first cache. */
     LEAST_ROWS = 16,
     MOST_ROWS = 64,
@@ -23,58 +21,19 @@ static bool reduces_only_floats(const FusedKernel *kernel) {
     return true;
 }
 
-/* Each 16 elements of length take code of their own, which few rows would not repay. A typical size
- * promises that other sizes run the same code. */
-static bool suits_batches(const FusedKernel *kernel, Sym length) {
-    Stage *stage = kernel->stage;
-    Context *context = stage->context;
-    if (!reduces_only_floats(kernel) || !sym_same(length, arguments_typical(stage, length)))
-        return false;
-    Sym longest = sym_small(LONGEST_ROW * stage->target->vector_bits / 32);
-    Sym suits =
-        sym_or(context, sym_less_equal(context, length, sym_small(PAIR_LANES)),
-               sym_and(context, has_many_rows(kernel), sym_less_equal(context, length, longest)));
-    return sym_is(arguments_prefer(stage, suits), 1);
-}
-
-/* The fewest whole tiles' lanes that cover a row, which the program is then specialised on; or 0.
- */
-static int32_t covering_lanes(Stage *stage, Sym extent) {
-    Context *context = stage->context;
-    Sym guess = arguments_guess(stage, extent);
-    if (!sym_is_small(guess) || sym_small_value(guess) < 1) return 0;
-    int32_t whole = (int32_t)(sym_small_value(guess) - 1) / CPU_SHORT_LANES * CPU_SHORT_LANES;
-    Sym is_alike = sym_and(context, sym_less(context, sym_small(whole), extent),
-                           sym_less_equal(context, extent, sym_small(whole + CPU_SHORT_LANES)));
-    return sym_is(arguments_decide(stage, is_alike), 1) ? whole + CPU_SHORT_LANES : 0;
-}
-
-/* Pairs of registers move bf16 faster, unless the last one is half empty and there are few. */
-static bool goes_in_pairs(const FusedKernel *kernel, const Coordinate *along, int32_t length) {
-    return length > (length % PAIR_LANES ? 4 * PAIR_LANES : PAIR_LANES) &&
-           splits_bf16(kernel, along);
-}
-
-/* Says whether the last turn is whole, so that lower does not make each sweep for both cases. */
-static void settle_last_turn(Stage *stage, Coordinate *along, int32_t covered) {
-    Sym all = sym_small(covered);
-    Sym is_whole = arguments_decide(stage, sym_equal(stage->context, along->extent, all));
-    if (sym_is(is_whole, 1)) along->extent = all;
-    if (sym_is(is_whole, 0))
-        along->extent = sym_minimum(stage->context, along->extent, sym_small(covered - 1));
-}
-
 bool tile_batch(FusedKernel *kernel, Coordinate *along) {
-    Nest *nest = kernel->nests.items[0];
-    int32_t length =
-        suits_batches(kernel, along->extent) ? covering_lanes(kernel->stage, along->extent) : 0;
+    Context *context = kernel->stage->context;
+    if (!reduces_only_floats(kernel)) return false;
+    Sym is_repaid =
+        sym_or(context, sym_less_equal(context, along->extent, sym_small(CPU_PAIR_LANES)),
+               are_many_rows(context, innermost(&kernel->rows)->extent));
+    int32_t length = unrolled_length(kernel->stage, along->extent, is_repaid);
     if (!length) return false;
+    bool goes_in_pairs =
+        length > CPU_PAIR_LANES && fills_pairs(length) && splits_bf16(kernel, along);
+    tile_unrolled(kernel, kernel->nests.items[0], along, length,
+                  goes_in_pairs ? CPU_PAIR_LANES : CPU_SHORT_LANES);
     stream_only_aligned_rows(kernel);
-    int32_t lanes = goes_in_pairs(kernel, along, length) ? PAIR_LANES : CPU_SHORT_LANES;
-    add_tiled(nest, along, lanes, 1);
-    if (lanes == PAIR_LANES) shuffle_bf16(kernel->stage, nest);
-    nest->runs[0] = length + length % lanes;
-    settle_last_turn(kernel->stage, along, nest->runs[0]);
     kernel->batch = MOST_ROWS;
     while (kernel->batch > LEAST_ROWS && kernel->batch * length > MOST_ELEMENTS) kernel->batch /= 2;
     return true;

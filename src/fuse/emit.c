@@ -293,7 +293,7 @@ static const Value *describe_loops(Stage *stage, const Nest *nest, Sym slack) {
                  value_sym(stage, sym_add(stage->context, nest->tiled[i]->extent, slack)),
                  value_integer(stage, nest->lanes[i]), value_integer(stage, nest->threads[i]),
                  value_integer(stage, nest->packets[i]), value_integer(stage, nest->runs[i]),
-                 describe_shuffle(stage, nest));
+                 value_bool(stage, nest->is_unrolled), describe_shuffle(stage, nest));
     }
     Nest outer = *nest;
     Sym last = outer.axes.count ? outer.axes.items[--outer.axes.count]->extent : sym_small(1);

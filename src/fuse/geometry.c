@@ -105,9 +105,8 @@ static bool tile_turned_rows(FusedKernel *kernel, Coordinate *across, Coordinate
     return true;
 }
 
-Sym has_many_rows(const FusedKernel *kernel) {
-    return sym_less_equal(kernel->stage->context, sym_small(MANY_ROWS),
-                          innermost(&kernel->rows)->extent);
+Sym are_many_rows(Context *context, Sym count) {
+    return sym_less_equal(context, sym_small(MANY_ROWS), count);
 }
 
 int32_t rows_abreast(const FusedKernel *kernel) {

@@ -39,9 +39,8 @@ typedef struct Nest {
     int32_t tiled_count, lanes[2], threads[2];
     int32_t packets[2]; /* on a GPU: how many of a thread's lanes are adjacent */
     Sym shuffle;        /* of a lone tiled axis: each lane's element less its number; or SYM_NONE */
-    /* Of the rows' tiled axes: how many elements a block takes, or 0 for all. Of a batch's sweep:
-     * how many its turns cover. */
-    int32_t runs[2];
+    int32_t runs[2];    /* of the rows' tiled axes: how many elements a block takes, or 0 for all */
+    bool is_unrolled;   /* its lone tiled axis is one run, of tiles that no loop takes */
 } Nest;
 
 /* Elements of a tensor, in terms of coordinates. */
@@ -173,6 +172,10 @@ static inline Coordinate *innermost(const Nest *nest) {
     return nest->axes.count ? nest->axes.items[nest->axes.count - 1] : NULL;
 }
 
+static inline bool is_narrow(const Reach *reach) {
+    return DTYPES[reach->tensor->dtype].bits < 32;
+}
+
 /* ---- formula.c ---- */
 
 /* The first reduction that a kernel for the array could hold, with the array's axes that would then
@@ -225,6 +228,7 @@ void fix_small_strides(FusedKernel *kernel, const Coordinate *axis);
 enum {
     CPU_LANES = 64, /* a few registers, so that sums do not wait on each other */
     CPU_SHORT_LANES = 16,
+    CPU_PAIR_LANES = 2 * CPU_SHORT_LANES,
     CPU_LONG_ROW = 1536,
     CPU_SQUARE = 16,
     HEAVY_COST = 16, /* below this, a turn waits for memory and not for arithmetic */
@@ -253,13 +257,23 @@ bool is_typically_less(Stage *stage, Sym extent, int64_t limit);
 /* In instructions: of a pointwise kernel's tile, or of a turn of each sweep. */
 int64_t cost_of_turns(const FusedKernel *kernel);
 /* Whether they repay code that is made for their length. */
-Sym has_many_rows(const FusedKernel *kernel);
+Sym are_many_rows(Context *context, Sym count);
 /* How many rows are swept together, if lanes lie along the sweeps too; else 1. */
 int32_t rows_abreast(const FusedKernel *kernel);
 /* How many make a sweep before any makes the next: abreast, in a strip, or in a batch. */
 int32_t rows_together(const FusedKernel *kernel);
 /* Whether it has sweeps, and lanes lie only along the rows. */
 bool runs_down_strips(const FusedKernel *kernel);
+
+/* ---- unrolled.c ---- */
+
+/* The extent rounded up to 16, which the program is then specialised on; or 0 if the row is too
+ * long, or the condition false. */
+int32_t unrolled_length(Stage *stage, Sym extent, Sym is_repaid);
+/* Pairs of registers move bf16 faster, unless the last one is half empty and there are few. */
+bool fills_pairs(int32_t length);
+void tile_unrolled(FusedKernel *kernel, Nest *nest, Coordinate *along, int32_t length,
+                   int32_t lanes);
 
 /* ---- abreast.c and batches.c ---- */
 

@@ -13,6 +13,7 @@ enum {
     LONE_DISTANCE = 8192,
     GAPPED_DISTANCE = 1024,
     LONG_ROW_DISTANCE = 4096,
+    SHORT_ROW_DISTANCE = 512,
     STRIP_DISTANCE = 12, /* rows of a wide strip of f32; narrower ones go twice as far */
     WIDE_STRIP = 256,
     LOOKUPS_AHEAD = 24,
@@ -258,6 +259,28 @@ static bool look_along_gaps(FusedKernel *kernel, const Nest *nest, Lookahead *lo
     return false;
 }
 
+/* Whether the processor is given no load that it would follow. */
+static bool is_all_masked(const Nest *rows, const Lookahead *loads) {
+    for (size_t i = 0; i < loads->reaches.count; i++)
+        if (loads->reaches.items[i]->nearly_along) return true;
+    return rows->runs[0] == rows->lanes[0] && !sym_is(rows->tiled[0]->extent, rows->runs[0]);
+}
+
+/* Several streams in the caches leave no time for it, and a wide result that is fetched from memory
+ * to be written leaves no room. */
+static void look_down_short_rows(FusedKernel *kernel) {
+    const Nest *rows = &kernel->rows;
+    int32_t elements = kernel->outgrows_caches ? 4 * SHORT_ROW_DISTANCE : SHORT_ROW_DISTANCE;
+    Lookahead all = look_along(kernel, rows, innermost(rows), elements / rows->runs[0]);
+    bool is_masked = is_all_masked(rows, &all);
+    if (is_masked && kernel->outgrows_caches && !kernel->streams)
+        add_stores(kernel, &all, kernel->stores.items, kernel->stores.count, rows->tiled[0]);
+    bool pays = kernel->outgrows_caches
+                    ? kernel->streams || is_narrow(&kernel->stores.items[0].reach)
+                    : all.reaches.count == 1;
+    if (is_masked || pays) kernel->lookahead = all;
+}
+
 static void look_along_rows(FusedKernel *kernel, const Nest *nest) {
     look_to_next_row(kernel, nest);
     for (size_t i = 0; i < kernel->sweeps.count; i++)
@@ -273,6 +296,8 @@ void choose_lookaheads(FusedKernel *kernel) {
         look_down_strips(kernel);
     else if (rows->tiled_count == 2 && kernel->outgrows_caches)
         look_across_tiles(kernel);
+    else if (rows->is_unrolled)
+        look_down_short_rows(kernel);
     else if (kernel->looks_up)
         look_up_ahead(kernel);
     else if (rows->tiled_count == 1 && !look_along_gaps(kernel, rows, &kernel->lookahead) &&

@@ -7,6 +7,7 @@
 enum {
     CPU_TINY_LANES = 4,
     CPU_FITTED_ROW = 5 * CPU_LANES, /* in a longer one, the last tile matters little */
+    CPU_UNROLLED_COST = 256,        /* in instructions, of a row that has no loop */
     CPU_SHARED_ROW = 1 << 16,
     /* What a block takes: along one axis, along each of two, or as a band across two. */
     CPU_RUN = 4096,
@@ -69,17 +70,16 @@ static void tile_squares(FusedKernel *kernel, Coordinate *outer, Coordinate *inn
                          const Coordinate *written) {
     Nest *rows = &kernel->rows;
     const Reach *store = &kernel->stores.items[0].reach;
-    bool is_narrow = DTYPES[store->tensor->dtype].bits < 32;
     /* Narrow elements take twice the lanes to write whole lines, unless the loads would not fit the
      * registers and nothing streams. */
     const Coordinate *doubled =
-        is_narrow && (kernel->streams || !load_along(kernel, inner)) ? written : NULL;
+        is_narrow(store) && (kernel->streams || !load_along(kernel, inner)) ? written : NULL;
     add_tiled(rows, outer, doubled == outer ? 2 * CPU_SQUARE : CPU_SQUARE, 1);
     add_tiled(rows, inner, doubled == inner ? 2 * CPU_SQUARE : CPU_SQUARE, 1);
     bool is_banded = reads_in_bands(kernel, written);
     rows->runs[0] = is_banded ? CPU_BAND_LENGTH : CPU_BAND_WIDTH;
     rows->runs[1] = kernel->streams ? CPU_BAND_WIDTH : CPU_PATCH_LENGTH;
-    if (is_narrow && is_banded && !kernel->streams) rows->runs[1] *= 2;
+    if (is_narrow(store) && is_banded && !kernel->streams) rows->runs[1] *= 2;
     if (load_along(kernel, inner)) rows->runs[0] = rows->runs[1] = CPU_SQUARE_RUN;
 }
 
@@ -108,8 +108,7 @@ static bool goes_line_by_line(const FusedKernel *kernel, const Coordinate *axis)
         loads += load->kind == FORMULA_LOAD &&
                  sym_is(stride_along(kernel->stage, &load->reach, axis), 1);
     }
-    bool is_narrow = DTYPES[kernel->stores.items[0].reach.tensor->dtype].bits < 32;
-    return kernel->streams && loads > 1 && !is_narrow &&
+    return kernel->streams && loads > 1 && !is_narrow(&kernel->stores.items[0].reach) &&
            cost_of_turns(kernel) < (int64_t)2 * HEAVY_COST;
 }
 
@@ -126,8 +125,36 @@ static bool shares_long_row(const FusedKernel *kernel) {
     return false;
 }
 
+static int32_t lanes_of_short_row(const FusedKernel *kernel, Sym extent, int32_t length) {
+    Stage *stage = kernel->stage;
+    if (length % CPU_LANES == 0 && !is_typically_less(stage, extent, length)) return CPU_LANES;
+    bool rounds = kernel->stores.items[0].reach.tensor->dtype == MUNTIN_BF16;
+    return rounds && fills_pairs(length) ? CPU_PAIR_LANES : CPU_SHORT_LANES;
+}
+
+/* Each is a block, with no loop. A heavy one hides its loop, and would be slow to compile. */
+static bool tile_short_rows(FusedKernel *kernel, Coordinate *along) {
+    Stage *stage = kernel->stage;
+    Context *context = stage->context;
+    Nest *rows = &kernel->rows;
+    Sym count = sym_small(1);
+    for (size_t i = 0; i < rows->axes.count; i++)
+        if (rows->axes.items[i] != along)
+            count = sym_multiply(context, count, rows->axes.items[i]->extent);
+    Sym longest = sym_small(CPU_UNROLLED_COST / cost_of_turns(kernel) * CPU_SHORT_LANES);
+    int32_t length = unrolled_length(stage, along->extent,
+                                     sym_and(context, are_many_rows(context, count),
+                                             sym_less_equal(context, along->extent, longest)));
+    if (!length) return false;
+    tile_unrolled(kernel, rows, along, length, lanes_of_short_row(kernel, along->extent, length));
+    fix_small_strides(kernel, along);
+    kernel->goes_down = true;
+    return true;
+}
+
 static void tile_one(FusedKernel *kernel, Coordinate *axis) {
     Nest *rows = &kernel->rows;
+    if (rows->axes.count > 1 && tile_short_rows(kernel, axis)) return;
     bool is_by_lines = goes_line_by_line(kernel, axis);
     if (is_by_lines)
         add_tiled(rows, axis, CPU_SHORT_LANES, 1);

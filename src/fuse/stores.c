@@ -120,15 +120,29 @@ static void align_last_sweep(FusedKernel *kernel, Sweep *last) {
     if (!kernel->stash_length) put_off_stores(kernel, last);
 }
 
+/* The ends of a row that is not skewed share lines with other stores. Little is lost if each
+ * register is a line, and the row is long; but to stream part of a line is ten times slower. */
+static void align_pointwise(FusedKernel *kernel) {
+    Stage *stage = kernel->stage;
+    const Nest *rows = &kernel->rows;
+    const Reach *store = main_store(kernel);
+    bool is_short = kernel->looks_up || rows->is_unrolled;
+    kernel->is_skewed = !is_short && is_worth_skewing(kernel, rows);
+    bool has_rows = rows->tiled_count == 1 && rows->axes.count;
+    if (kernel->is_skewed || !has_rows || !(is_short || is_narrow(store))) return;
+    stream_only_aligned_rows(kernel);
+    Sym spare = sym_modulo(stage->context, rows->tiled[0]->extent, line_elements(store));
+    if (kernel->streams)
+        kernel->streams = !sym_is(arguments_prefer(stage, sym_not(stage->context, spare)), 0);
+}
+
 /* Only whole cache lines can pass the caches by. */
 void align_streams(FusedKernel *kernel) {
     if (!kernel->streams) return;
     if (last_sweep(kernel))
         align_last_sweep(kernel, last_sweep(kernel));
-    else if (kernel->looks_up)
-        stream_only_aligned_rows(kernel);
     else
-        kernel->is_skewed = is_worth_skewing(kernel, &kernel->rows);
+        align_pointwise(kernel);
 }
 
 void choose_streaming(FusedKernel *kernel) {
