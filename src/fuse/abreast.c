@@ -97,6 +97,11 @@ bool tile_abreast(FusedKernel *kernel, Coordinate *along) {
         lay_abreast(kernel, along, is_tiny ? 4 * usual : 2 * usual, CPU_SHORT_LANES);
         return true;
     }
+    if (is_bound_by_caches(kernel, streams) && is_of_middling_length(kernel, along->extent)) {
+        /* Alone, and a line at a time, so that the last tile wastes no accesses. */
+        add_tiled(kernel->nests.items[0], along, CPU_SHORT_LANES, 1);
+        return true;
+    }
     if (!waits_for_arithmetic(kernel, along, streams)) return false;
     if (is_of_middling_length(kernel, along->extent))
         lay_abreast(kernel, along, usual,

@@ -4,6 +4,7 @@
 #include "stage/contract.h"
 
 enum {
+    LONGEST_LIGHT_ROW = 22, /* in registers, of one that has several totals to wait for */
     /* Fewer rows would wait for their totals, and more would leave the first cache. */
     LEAST_ROWS = 16,
     MOST_ROWS = 64,
@@ -27,7 +28,10 @@ bool tile_batch(FusedKernel *kernel, Coordinate *along) {
     Sym is_repaid =
         sym_or(context, sym_less_equal(context, along->extent, sym_small(CPU_PAIR_LANES)),
                are_many_rows(context, innermost(&kernel->rows)->extent));
-    int32_t length = unrolled_length(kernel->stage, along->extent, is_repaid);
+    bool mostly_waits = reduction_count(kernel) > 1 && cost_of_turns(kernel) < HEAVY_COST;
+    int32_t length =
+        unrolled_length(kernel->stage, along->extent,
+                        mostly_waits ? LONGEST_LIGHT_ROW : CPU_UNROLLED_ROW, is_repaid);
     if (!length) return false;
     bool goes_in_pairs =
         length > CPU_PAIR_LANES && fills_pairs(length) && splits_bf16(kernel, along);

@@ -229,6 +229,7 @@ enum {
     CPU_LANES = 64, /* a few registers, so that sums do not wait on each other */
     CPU_SHORT_LANES = 16,
     CPU_PAIR_LANES = 2 * CPU_SHORT_LANES,
+    CPU_UNROLLED_ROW = 16, /* in registers */
     CPU_LONG_ROW = 1536,
     CPU_SQUARE = 16,
     HEAVY_COST = 16, /* below this, a turn waits for memory and not for arithmetic */
@@ -267,9 +268,9 @@ bool runs_down_strips(const FusedKernel *kernel);
 
 /* ---- unrolled.c ---- */
 
-/* The extent rounded up to 16, which the program is then specialised on; or 0 if the row is too
- * long, or the condition false. */
-int32_t unrolled_length(Stage *stage, Sym extent, Sym is_repaid);
+/* The extent rounded up to 16, which the program is then specialised on; or 0 if the row is longer
+ * than so many registers of f32, or the condition false. */
+int32_t unrolled_length(Stage *stage, Sym extent, int64_t registers, Sym is_repaid);
 /* Pairs of registers move bf16 faster, unless the last one is half empty and there are few. */
 bool fills_pairs(int32_t length);
 void tile_unrolled(FusedKernel *kernel, Nest *nest, Coordinate *along, int32_t length,

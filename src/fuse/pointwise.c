@@ -141,10 +141,10 @@ static bool tile_short_rows(FusedKernel *kernel, Coordinate *along) {
     for (size_t i = 0; i < rows->axes.count; i++)
         if (rows->axes.items[i] != along)
             count = sym_multiply(context, count, rows->axes.items[i]->extent);
-    Sym longest = sym_small(CPU_UNROLLED_COST / cost_of_turns(kernel) * CPU_SHORT_LANES);
+    int64_t registers = CPU_UNROLLED_COST / cost_of_turns(kernel);
     int32_t length = unrolled_length(stage, along->extent,
-                                     sym_and(context, are_many_rows(context, count),
-                                             sym_less_equal(context, along->extent, longest)));
+                                     registers < CPU_UNROLLED_ROW ? registers : CPU_UNROLLED_ROW,
+                                     are_many_rows(context, count));
     if (!length) return false;
     tile_unrolled(kernel, rows, along, length, lanes_of_short_row(kernel, along->extent, length));
     fix_small_strides(kernel, along);

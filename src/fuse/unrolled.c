@@ -3,8 +3,6 @@
 #include "fuse/kernel.h"
 #include "stage/contract.h"
 
-enum { LONGEST_ROW = 16 }; /* in registers */
-
 static int32_t covering_lanes(Stage *stage, Sym extent) {
     Context *context = stage->context;
     Sym guess = arguments_guess(stage, extent);
@@ -15,11 +13,11 @@ static int32_t covering_lanes(Stage *stage, Sym extent) {
     return sym_is(arguments_decide(stage, is_alike), 1) ? whole + CPU_SHORT_LANES : 0;
 }
 
-int32_t unrolled_length(Stage *stage, Sym extent, Sym is_repaid) {
+int32_t unrolled_length(Stage *stage, Sym extent, int64_t registers, Sym is_repaid) {
     Context *context = stage->context;
     /* A typical size promises that other sizes run the same code. */
     if (!sym_same(extent, arguments_typical(stage, extent))) return 0;
-    Sym longest = sym_small(LONGEST_ROW * stage->target->vector_bits / 32);
+    Sym longest = sym_small(registers * stage->target->vector_bits / 32);
     Sym suits = sym_and(context, is_repaid, sym_less_equal(context, extent, longest));
     return sym_is(arguments_prefer(stage, suits), 1) ? covering_lanes(stage, extent) : 0;
 }
