@@ -27,12 +27,6 @@ static Streams streams_of(const FusedKernel *kernel, const Coordinate *along) {
     return streams;
 }
 
-/* A row shorter than `tiny` goes with four times the usual number of others, and one shorter than
- * `brief` with twice. */
-typedef struct RowLengths {
-    int64_t tiny, brief;
-} RowLengths;
-
 /* Loads and stores then hide the one reduction of all but the shortest rows, and rows abreast would
  * come back to each line that two of them share. */
 static bool is_bound_by_caches(const FusedKernel *kernel, Streams streams) {
@@ -40,14 +34,10 @@ static bool is_bound_by_caches(const FusedKernel *kernel, Streams streams) {
            reduction_count(kernel) == 1 && cost_of_turns(kernel) < HEAVY_COST;
 }
 
-static RowLengths row_lengths(const FusedKernel *kernel, Streams streams) {
-    if (is_bound_by_caches(kernel, streams)) return (RowLengths){0, 3 * CPU_LANES / 2};
-    RowLengths lengths = streams.count < 2    ? (RowLengths){128, 768}
-                         : streams.count == 2 ? (RowLengths){64, 256}
-                                              : (RowLengths){0, 128};
-    if (reduction_count(kernel) > 2)
-        lengths.tiny = 0; /* their totals would not fit the registers */
-    return lengths;
+/* A row shorter than this goes with twice the usual number of others. */
+static int64_t brief_length(const FusedKernel *kernel, Streams streams) {
+    if (is_bound_by_caches(kernel, streams)) return 3 * CPU_LANES / 2;
+    return streams.count < 2 ? 768 : streams.count == 2 ? 256 : 128;
 }
 
 static bool only_reduces(const FusedKernel *kernel) {
@@ -90,11 +80,9 @@ static void lay_abreast(FusedKernel *kernel, Coordinate *along, int32_t count, i
 bool tile_abreast(FusedKernel *kernel, Coordinate *along) {
     Stage *stage = kernel->stage;
     Streams streams = streams_of(kernel, along);
-    RowLengths lengths = row_lengths(kernel, streams);
     int32_t usual = stage->target->has_many_registers ? 4 : 2;
-    if (is_typically_less(stage, along->extent, lengths.brief)) {
-        bool is_tiny = lengths.tiny && is_typically_less(stage, along->extent, lengths.tiny);
-        lay_abreast(kernel, along, is_tiny ? 4 * usual : 2 * usual, CPU_SHORT_LANES);
+    if (is_typically_less(stage, along->extent, brief_length(kernel, streams))) {
+        lay_abreast(kernel, along, 2 * usual, CPU_SHORT_LANES);
         return true;
     }
     if (is_bound_by_caches(kernel, streams) && is_of_middling_length(kernel, along->extent)) {

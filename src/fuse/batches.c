@@ -28,7 +28,8 @@ bool tile_batch(FusedKernel *kernel, Coordinate *along) {
     Sym is_repaid =
         sym_or(context, sym_less_equal(context, along->extent, sym_small(CPU_PAIR_LANES)),
                are_many_rows(context, innermost(&kernel->rows)->extent));
-    bool mostly_waits = reduction_count(kernel) > 1 && cost_of_turns(kernel) < HEAVY_COST;
+    bool mostly_waits = reduction_count(kernel) > 1 && last_sweep(kernel)->stores.count &&
+                        cost_of_turns(kernel) < HEAVY_COST;
     int32_t length =
         unrolled_length(kernel->stage, along->extent,
                         mostly_waits ? LONGEST_LIGHT_ROW : CPU_UNROLLED_ROW, is_repaid);
