@@ -81,6 +81,9 @@ static void look_ahead(Place *place, const Lookahead *lookahead) {
         const Reach *reach = lookahead->reaches.items[i];
         Sym step =
             sym_multiply(stage->context, stride_along(stage, reach, lookahead->along), distance);
+        if (lookahead->ends_of && sym_is(stride_along(stage, reach, lookahead->ends_of), 1))
+            step =
+                sym_add(stage->context, step, sym_small(sym_small_value(line_elements(reach)) - 1));
         Sym ahead = sym_add(stage->context, reach->position, step);
         access_prefetch(stage, reach->tensor, filled(&(Filling){place}, ahead, false).sym);
     }

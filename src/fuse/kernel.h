@@ -90,6 +90,9 @@ typedef struct Lookahead {
     LIST(const Reach *) reaches;
     Sym scale;          /* of the distance, if the arguments decide one; else SYM_NONE */
     bool reads_indices; /* to find where those are */
+    /* What runs along this is fetched by the last element of a line's worth, since the tile before
+     * has had the line of the first; or NULL. */
+    const Coordinate *ends_of;
 } Lookahead;
 
 /* A rows' axis that a concatenation cuts into equal parts. If the kernel is folded there, the axis
@@ -156,6 +159,7 @@ typedef struct FusedKernel {
     bool is_skewed; /* a pointwise one's rows, as a sweep may be */
     bool outgrows_caches; /* by all of its tensors together */
     bool streams;         /* its result passes them by */
+    bool follows_result;  /* its square tiles go along a few of the result's rows at a time */
     bool looks_up;        /* it is pointwise, and each of its rows loads short ones by index */
     Lookahead lookahead;  /* of a row */
     LIST(Stash) stashes;

@@ -8,6 +8,7 @@ enum {
     CPU_TINY_LANES = 4,
     CPU_FITTED_ROW = 5 * CPU_LANES, /* in a longer one, the last tile matters little */
     CPU_UNROLLED_COST = 256,        /* in instructions, of a row that has no loop */
+    CPU_BANDED_ROW = 256,
     CPU_SHARED_ROW = 1 << 16,
     /* What a block takes: along one axis, along each of two, or as a band across two. */
     CPU_RUN = 4096,
@@ -83,15 +84,42 @@ static void tile_squares(FusedKernel *kernel, Coordinate *outer, Coordinate *inn
     if (load_along(kernel, inner)) rows->runs[0] = rows->runs[1] = CPU_SQUARE_RUN;
 }
 
+static size_t count_loads(const FusedKernel *kernel, const Coordinate *along) {
+    size_t loads = 0;
+    for (size_t i = 0; i < kernel->formulas.count; i++) {
+        const Formula *load = kernel->formulas.items[i];
+        loads += load->kind == FORMULA_LOAD &&
+                 sym_is(stride_along(kernel->stage, &load->reach, along), 1);
+    }
+    return loads;
+}
+
+/* A result that must be fetched to be written is best taken in a few long rows, if there is only
+ * one source to fetch across them, and it has bands enough to share out. */
+static bool tile_bands_of_result(FusedKernel *kernel, Coordinate *read, Coordinate *written) {
+    Nest *rows = &kernel->rows;
+    if (count_loads(kernel, read) != 1 ||
+        is_typically_less(kernel->stage, read->extent, CPU_BANDED_ROW) ||
+        is_typically_less(kernel->stage, written->extent, CPU_SQUARE_RUN))
+        return false;
+    add_tiled(rows, written, CPU_SQUARE, 1);
+    add_tiled(rows, read, is_narrow(load_along(kernel, read)) ? 2 * CPU_SQUARE : CPU_SQUARE, 1);
+    rows->runs[0] = 2 * CPU_RUN;
+    kernel->follows_result = true;
+    return true;
+}
+
 /* Tensors that run different ways meet in tiles. */
 static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner) {
     const Reach *store = &kernel->stores.items[0].reach;
     Coordinate *written = reach_is_contiguous(kernel->stage, store, outer) ? outer : inner;
     Coordinate *read = written == outer ? inner : outer;
     stream_only_whole_lines(kernel, store, &kernel->rows, written);
-    bool waits_for_stores = kernel->outgrows_caches && !kernel->streams;
-    if (cost_of_turns(kernel) >= HEAVY_COST ||
-        (waits_for_stores && !is_crowded(kernel, read, written, crowding_is_possible)))
+    bool is_heavy = cost_of_turns(kernel) >= HEAVY_COST;
+    bool waits_for_stores = !is_heavy && kernel->outgrows_caches && !kernel->streams &&
+                            !is_crowded(kernel, read, written, crowding_is_possible);
+    if (waits_for_stores && tile_bands_of_result(kernel, read, written)) return;
+    if (is_heavy || waits_for_stores)
         tile_half_squares(kernel, read, written);
     else if (!kernel->streams && written == inner &&
              is_crowded(kernel, read, written, crowding_follows_result))
@@ -102,13 +130,8 @@ static void tile_both(FusedKernel *kernel, Coordinate *outer, Coordinate *inner)
 
 /* Memory serves several streams best a line at a time from each, if the arithmetic keeps up. */
 static bool goes_line_by_line(const FusedKernel *kernel, const Coordinate *axis) {
-    size_t loads = 0;
-    for (size_t i = 0; i < kernel->formulas.count; i++) {
-        const Formula *load = kernel->formulas.items[i];
-        loads += load->kind == FORMULA_LOAD &&
-                 sym_is(stride_along(kernel->stage, &load->reach, axis), 1);
-    }
-    return kernel->streams && loads > 1 && !is_narrow(&kernel->stores.items[0].reach) &&
+    return kernel->streams && count_loads(kernel, axis) > 1 &&
+           !is_narrow(&kernel->stores.items[0].reach) &&
            cost_of_turns(kernel) < (int64_t)2 * HEAVY_COST;
 }
 

@@ -229,6 +229,16 @@ def test_a_transpose_whose_result_crowds_the_cache(shape):
 
 
 @pytest.mark.cpu_only
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((8301, 431), np.float32), ((1801, 4003), np.int16), ((1403, 1201), np.float64)],
+)
+def test_a_large_transpose_whose_rows_are_no_whole_lines(shape, dtype):
+    x = np.random.default_rng(0).integers(0, 9999, shape).astype(dtype)
+    np.testing.assert_array_equal(fused("x.T + y", "x, y")(x, x[:, 0].copy()), x.T + x[:, 0])
+
+
+@pytest.mark.cpu_only
 def test_long_rows_that_share_an_operand():
     x = np.random.default_rng(0).random((2, 3, 70_001), np.float32)
     np.testing.assert_array_equal(fused("x - y", "x, y")(x, x[:, :1]), x - x[:, :1])
