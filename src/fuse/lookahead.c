@@ -16,6 +16,7 @@ enum {
     SHORT_ROW_DISTANCE = 512,
     STRIP_DISTANCE = 12, /* rows of a wide strip of f32; narrower ones go twice as far */
     WIDE_STRIP = 256,
+    SHORT_STRIP = 128, /* in rows */
     LOOKUPS_AHEAD = 24,
 };
 
@@ -186,18 +187,28 @@ static void look_to_next_row(FusedKernel *kernel, const Nest *nest) {
     last->lookahead.distance *= 2;
 }
 
-/* A strip is a few cache lines of each row, which is too little for the processor to follow. */
+static bool has_short_sweeps(const FusedKernel *kernel) {
+    Stage *stage = kernel->stage;
+    Sym longest = sym_small(0);
+    for (size_t i = 0; i < kernel->nests.count; i++)
+        longest = sym_maximum(stage->context, longest, nest_count(stage, kernel->nests.items[i]));
+    return is_typically_less(stage, longest, SHORT_STRIP);
+}
+
+/* A strip is a few cache lines of each row, which is too little for the processor to follow. Much
+ * of what is further down a short one is outside the tensor, so it fetches a later strip. */
 static void look_down_strips(FusedKernel *kernel) {
     bool is_wide = kernel->rows.lanes[0] >= WIDE_STRIP && !kernel->rows.shuffle.word;
+    bool is_short = has_short_sweeps(kernel);
     int32_t distance = is_wide ? STRIP_DISTANCE : 2 * STRIP_DISTANCE;
     for (size_t i = 0; i < kernel->sweeps.count; i++) {
         Sweep *sweep = kernel->sweeps.items[i];
         Coordinate *down = innermost(sweep->nest);
         if (!down) continue;
-        sweep->is_backward = i % 2;
-        look_along_sweep(kernel, sweep,
-                         (Lookahead){down, sweep->is_backward ? -distance : distance},
-                         kernel->rows.tiled[0]);
+        sweep->is_backward = i % 2 && !is_short;
+        Lookahead ahead = is_short ? (Lookahead){kernel->rows.tiled[0], WIDE_STRIP}
+                                   : (Lookahead){down, sweep->is_backward ? -distance : distance};
+        look_along_sweep(kernel, sweep, ahead, kernel->rows.tiled[0]);
         if (kernel->outgrows_caches && !kernel->streams && sweep == last_sweep(kernel))
             add_stores(kernel, &sweep->lookahead, sweep->stores.items, sweep->stores.count,
                        kernel->rows.tiled[0]);

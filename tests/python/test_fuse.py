@@ -800,3 +800,11 @@ def test_a_view_with_gaps_is_prefetched(expression):
     assert "prefetch" in function.compile(x[:, ::2]).emit("ir")
     assert "prefetch" not in function.compile(x).emit("ir")
     assert_agrees(function(x[:, ::2]), reference(expression, x=x[:, ::2]))
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("rows", [3, 127, 128])
+def test_short_and_long_columns(rows):
+    arrays = inputs(rows, 700)
+    for expression in ("x.var(axis=0)", "mt.exp(x - x.max(axis=0)) / mt.exp(x).sum(axis=0)"):
+        assert_agrees(fused(expression)(**arrays), reference(expression, **arrays))
