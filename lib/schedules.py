@@ -155,7 +155,8 @@ def sweep_along_lanes(sweep: Sweep, row: Any, totals: Any, parts: int, skew: int
     (axis,), part = sweep.loops.tiled, mt.block_idx.z
     outer, inner = shared_out(sweep.loops.count, parts)
     for turn in share(sweep.loops.count, 1, outer, part % outer):
-        for first in share(axis.extent + skew, axis.width, inner, part // outer):
+        own = share(axis.extent + skew, axis.width, inner, part // outer)
+        for first in axis.steps(0) if axis.is_unrolled else own:
             indices = axis.indices(first - skew, 0)
             values = sweep.turn(row, turn, indices)
             if values and first + axis.width > axis.extent:

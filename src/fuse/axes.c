@@ -179,6 +179,15 @@ void fix_small_strides(FusedKernel *kernel, const Coordinate *axis) {
             fix_small_stride(kernel->stage, &kernel->formulas.items[i]->reach, axis);
     for (size_t i = 0; i < kernel->stores.count; i++)
         fix_small_stride(kernel->stage, &kernel->stores.items[i].reach, axis);
+    for (size_t i = 0; i < kernel->sweeps.count; i++)
+        for (size_t j = 0; j < kernel->sweeps.items[i]->stores.count; j++)
+            fix_small_stride(kernel->stage, &kernel->sweeps.items[i]->stores.items[j].reach, axis);
+}
+
+bool has_small_gaps(Stage *stage, const Reach *reach, const Coordinate *axis) {
+    Sym stride = stride_along(stage, reach, axis);
+    return sym_is_small(stride) && sym_small_value(stride) > 1 &&
+           sym_small_value(stride) < TINY_EXTENT;
 }
 
 static bool runs_along_some(const FusedKernel *kernel, const Reach *reach, const Nest *nest) {
@@ -197,9 +206,7 @@ static void find_nearest_axis(FusedKernel *kernel, Reach *reach) {
         const Nest *nest = i < count ? kernel->nests.items[i] : &kernel->rows;
         for (size_t j = nest->axes.count; j-- > 0 && !reach->nearly_along;) {
             fix_small_stride(kernel->stage, reach, nest->axes.items[j]);
-            Sym stride = stride_along(kernel->stage, reach, nest->axes.items[j]);
-            if (sym_is_small(stride) && sym_small_value(stride) > 1 &&
-                sym_small_value(stride) < TINY_EXTENT)
+            if (has_small_gaps(kernel->stage, reach, nest->axes.items[j]))
                 reach->nearly_along = nest->axes.items[j];
         }
     }

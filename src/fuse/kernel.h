@@ -160,6 +160,7 @@ typedef struct FusedKernel {
     bool outgrows_caches; /* by all of its tensors together */
     bool streams;         /* its result passes them by */
     bool follows_result;  /* its square tiles go along a few of the result's rows at a time */
+    bool is_interleaved;  /* it has sweeps, and a tile takes all of a tiny axis */
     bool looks_up;        /* it is pointwise, and each of its rows loads short ones by index */
     Lookahead lookahead;  /* of a row */
     LIST(Stash) stashes;
@@ -226,6 +227,8 @@ bool is_tiny(const FusedKernel *kernel, const Coordinate *axis);
 /* The first that is contiguous along it; or NULL. */
 const Reach *load_along(const FusedKernel *kernel, const Coordinate *axis);
 void fix_small_strides(FusedKernel *kernel, const Coordinate *axis);
+/* Whether its stride along the axis is a constant that fix_small_strides could have made. */
+bool has_small_gaps(Stage *stage, const Reach *reach, const Coordinate *axis);
 
 /* ---- geometry.c ---- */
 
@@ -287,6 +290,15 @@ bool tile_abreast(FusedKernel *kernel, Coordinate *along);
 bool tile_batch(FusedKernel *kernel, Coordinate *along);
 /* Once each sweep has its stores. */
 void choose_handovers(FusedKernel *kernel);
+
+/* ---- interleaved.c ---- */
+
+/* Specialises on the extent, and gives it; or 0. */
+int32_t fix_tiny_extent(Stage *stage, Coordinate *tiny);
+/* For sweeps of one nest, and an axis each of the rows and of that. Each gives whether the one that
+ * it names is tiny, and interleaved with the other. */
+bool tile_tiny_sweeps(FusedKernel *kernel, Coordinate *across, Coordinate *along);
+bool tile_tiny_rows(FusedKernel *kernel, Coordinate *across, Coordinate *along);
 
 /* ---- pointwise.c ---- */
 

@@ -295,6 +295,13 @@ static void look_down_short_rows(FusedKernel *kernel) {
     if (is_masked || pays) kernel->lookahead = all;
 }
 
+static void look_along_interleaved(FusedKernel *kernel, const Nest *nest) {
+    Coordinate *row = kernel->rows.tiled[0], *swept = nest->tiled[0];
+    look_along_sweep(kernel, kernel->sweeps.items[0],
+                     (Lookahead){nest->is_unrolled ? row : swept, SHORT_ROW_DISTANCE},
+                     nest->is_unrolled ? swept : row);
+}
+
 static void look_along_rows(FusedKernel *kernel, const Nest *nest) {
     look_to_next_row(kernel, nest);
     for (size_t i = 0; i < kernel->sweeps.count; i++)
@@ -304,7 +311,9 @@ static void look_along_rows(FusedKernel *kernel, const Nest *nest) {
 
 void choose_lookaheads(FusedKernel *kernel) {
     const Nest *rows = &kernel->rows;
-    if (kernel->nests.count == 1 && kernel->nests.items[0]->tiled_count)
+    if (kernel->is_interleaved)
+        look_along_interleaved(kernel, kernel->nests.items[0]);
+    else if (kernel->nests.count == 1 && kernel->nests.items[0]->tiled_count)
         look_along_rows(kernel, kernel->nests.items[0]);
     else if (runs_down_strips(kernel))
         look_down_strips(kernel);

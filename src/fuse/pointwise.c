@@ -233,23 +233,17 @@ static bool tile_lookups(FusedKernel *kernel, Coordinate *along) {
     return true;
 }
 
-/* A tile takes all of a tiny axis, such as an image's colours, so that interleaved tensors move in
- * whole registers. That needs code for its very extent. */
 static bool tile_interleaved(FusedKernel *kernel, Coordinate *along, Coordinate *tiny) {
     Stage *stage = kernel->stage;
     Nest *rows = &kernel->rows;
-    Sym extent = extent_resolve(stage, tiny->extent), guess = arguments_guess(stage, extent);
-    if (!sym_is_small(guess) || sym_small_value(guess) < 2 ||
-        sym_small_value(guess) >= TINY_EXTENT ||
-        !sym_is(arguments_decide(stage, sym_equal(stage->context, extent, guess)), 1))
-        return false;
-    tiny->extent = guess;
+    int32_t lanes = fix_tiny_extent(stage, tiny);
+    if (!lanes) return false;
     fix_small_strides(kernel, along);
     const Reach *store = &kernel->stores.items[0].reach;
-    if (!sym_same(stride_along(stage, store, along), guess))
+    if (!sym_is(stride_along(stage, store, along), lanes))
         stream_only_whole_lines(kernel, store, rows, along);
     add_tiled(rows, along, (int32_t)sym_small_value(line_elements(store)), 1);
-    add_tiled(rows, tiny, (int32_t)sym_small_value(guess), 1);
+    add_tiled(rows, tiny, lanes, 1);
     rows->runs[0] = CPU_RUN;
     return true;
 }

@@ -70,7 +70,7 @@ static void give_stashes(FusedKernel *kernel) {
 
 /* The one axis that all sweeps go along; NULL if there is none. */
 static const Coordinate *stashed_axis(const FusedKernel *kernel) {
-    if (kernel->nests.count != 1) return NULL;
+    if (kernel->nests.count != 1 || kernel->is_interleaved) return NULL;
     const Nest *nest = kernel->nests.items[0];
     if (nest->axes.count + (size_t)nest->tiled_count != 1) return NULL;
     if (nest->tiled_count) return nest->tiled[0];
