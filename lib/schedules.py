@@ -6,6 +6,8 @@ from typing import Any
 
 import muntin as mt
 
+ROWS_IN_RUN = 64
+
 
 @mt.struct
 class Tiled:
@@ -180,12 +182,19 @@ def run_row(plan: Plan, row: Any) -> None:
     plan.end_row(row)
 
 
+def is_in_runs_of_rows(plan: Plan) -> bool:
+    """A row with no loop is too little work to pay for finding where it is."""
+    return any(axis.is_unrolled for axis in plan.rows.tiled)
+
+
 def grid_of(plan: Plan) -> Any:
     """The tiled axes come first, the last of them as x. An axis of the grid costs no division."""
     rows = plan.rows
     runs = [axis.run_count for axis in reversed(rows.tiled)] or [1]
     if len(runs) == 2:
         return (*runs, rows.count)
+    if is_in_runs_of_rows(plan):
+        return (mt.ceil_div(rows.last, ROWS_IN_RUN), rows.outer)
     if plan.goes_down:
         return (rows.last, *runs, rows.outer)
     return (*runs, rows.last, rows.outer) if is_one(plan.parts) else (*runs, rows.count, plan.parts)
@@ -195,6 +204,12 @@ def grid_of(plan: Plan) -> Any:
 def fused(plan: Any) -> None:
     stashes = [mt.shared(plan.stash_length, dtype) for dtype in plan.stashes]
     x, y, z = mt.block_idx.x, mt.block_idx.y, mt.block_idx.z
+    if is_in_runs_of_rows(plan):
+        (axis,), first = plan.rows.tiled, x * ROWS_IN_RUN
+        for slot in range(min(ROWS_IN_RUN, plan.rows.last - first)):
+            for step in axis.steps(0):
+                plan.end_row(plan.begin_row(stashes, 0, (y, first + slot), axis.indices(step, 0)))
+        return
     if plan.goes_down:
         x, y = y, x
     turn = z if len(plan.rows.tiled) == 2 else (z, y) if is_one(plan.parts) else y

@@ -113,6 +113,8 @@ typedef struct Regrouping {
 } Regrouping;
 
 Regrouping regrouping_of(const Extents *source, const Extents *result);
+/* Gives `inner` a coordinate for each axis of the source. */
+void reshape_point(Stage *stage, const Array *reshaped, const Sym *point, Sym *inner);
 
 /* ---- What the language's operations mean on arrays ---- */
 

@@ -243,24 +243,8 @@ static Formula *view_at(FusedKernel *kernel, Array *array, const Sym *point) {
 }
 
 static Formula *reshape_at(FusedKernel *kernel, Array *array, const Sym *point) {
-    Context *context = kernel->stage->context;
-    Extents own = extents_of(kernel->stage, array),
-            source = extents_of(kernel->stage, array->source);
-    Regrouping group = regrouping_of(&source, &own);
-    Sym inner[MUNTIN_MAX_RANK], rest = sym_small(0);
-    for (int32_t i = 0; i < group.first; i++) inner[i] = point[i];
-    for (int32_t i = group.end; i < own.rank; i++)
-        inner[i - group.end + group.source_end] = point[i];
-    for (int32_t i = group.first; i < group.end; i++)
-        rest = sym_add(context, sym_multiply(context, rest, own.at[i]), point[i]);
-    int32_t outermost = group.first;
-    while (outermost < group.source_end - 1 && sym_is(source.at[outermost], 1))
-        inner[outermost++] = sym_small(0);
-    for (int32_t i = group.source_end; i-- > outermost;) {
-        if (i > outermost && !sym_is(source.at[i], 1)) rest = sym_wrap(context, rest, 64, true);
-        inner[i] = i == outermost ? rest : sym_modulo(context, rest, source.at[i]);
-        rest = sym_floor_divide(context, rest, source.at[i]);
-    }
+    Sym inner[MUNTIN_MAX_RANK];
+    reshape_point(kernel->stage, array, point, inner);
     return formula_at(kernel, array->source, inner);
 }
 

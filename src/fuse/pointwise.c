@@ -171,7 +171,6 @@ static bool tile_short_rows(FusedKernel *kernel, Coordinate *along) {
     if (!length) return false;
     tile_unrolled(kernel, rows, along, length, lanes_of_short_row(kernel, along->extent, length));
     fix_small_strides(kernel, along);
-    kernel->goes_down = true;
     return true;
 }
 

@@ -808,3 +808,19 @@ def test_short_and_long_columns(rows):
     arrays = inputs(rows, 700)
     for expression in ("x.var(axis=0)", "mt.exp(x - x.max(axis=0)) / mt.exp(x).sum(axis=0)"):
         assert_agrees(fused(expression)(**arrays), reference(expression, **arrays))
+
+
+@pytest.mark.parametrize("shape", [(2, 12, 5, 19), (2, 6, 4, 18), (3, 4, 1, 7), (2, 8, 0, 6)])
+def test_a_reshape_that_regroups_several_axes(shape):
+    """The groups are whole channels, whole rows, or neither."""
+    expression = (
+        "(lambda g: g - g.sum(axis=2, keepdims=True))(x.reshape(x.shape[0], 4, x[0].size // 4))"
+        ".reshape(x.shape) * y"
+    )
+    x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    y = np.arange(shape[1], dtype=np.float32)[:, None, None]
+    for each in (expression, f"mt.pad({expression}, 1)", "(x + y).reshape(x.shape[::-1]) * 2"):
+        assert_agrees(fused(each, "x, y")(x, y), reference(each, x=x, y=y), context=each)
+    if shape[1] == 12:
+        compiled = fused(expression, "x, y").compile(x, y, target="cpu:avx512")
+        assert "gather" not in compiled.emit("lowered")
