@@ -160,12 +160,12 @@ const Reach *load_along(const FusedKernel *kernel, const Coordinate *axis) {
 
 /* Elements that are a few apart, as a colour's are in an image, move in whole registers with gaps,
  * if lower knows how far apart they are. */
-static void fix_small_stride(Stage *stage, Reach *reach, const Coordinate *axis) {
+static void fix_stride(Stage *stage, Reach *reach, const Coordinate *axis, int64_t most) {
     Context *context = stage->context;
     Sym stride = stride_along(stage, reach, axis);
     if (sym_same(stride, SYM_NONE) || sym_is_constant(stride)) return;
     Sym resolved = extent_resolve(stage, stride), guess = arguments_guess(stage, resolved);
-    Sym is_small = sym_within(context, resolved, sym_small(2), sym_small(TINY_EXTENT - 1));
+    Sym is_small = sym_within(context, resolved, sym_small(2), sym_small(most));
     if (sym_same(guess, SYM_NONE) || !sym_is(arguments_prefer(stage, is_small), 1) ||
         !sym_is(arguments_decide(stage, sym_equal(context, resolved, guess)), 1))
         return;
@@ -173,15 +173,20 @@ static void fix_small_stride(Stage *stage, Reach *reach, const Coordinate *axis)
     reach->position = sym_add(context, reach->position, change);
 }
 
-void fix_small_strides(FusedKernel *kernel, const Coordinate *axis) {
+void fix_strides(FusedKernel *kernel, const Coordinate *axis, int64_t most) {
+    Stage *stage = kernel->stage;
     for (size_t i = 0; i < kernel->formulas.count; i++)
         if (kernel->formulas.items[i]->kind == FORMULA_LOAD)
-            fix_small_stride(kernel->stage, &kernel->formulas.items[i]->reach, axis);
+            fix_stride(stage, &kernel->formulas.items[i]->reach, axis, most);
     for (size_t i = 0; i < kernel->stores.count; i++)
-        fix_small_stride(kernel->stage, &kernel->stores.items[i].reach, axis);
+        fix_stride(stage, &kernel->stores.items[i].reach, axis, most);
     for (size_t i = 0; i < kernel->sweeps.count; i++)
         for (size_t j = 0; j < kernel->sweeps.items[i]->stores.count; j++)
-            fix_small_stride(kernel->stage, &kernel->sweeps.items[i]->stores.items[j].reach, axis);
+            fix_stride(stage, &kernel->sweeps.items[i]->stores.items[j].reach, axis, most);
+}
+
+void fix_small_strides(FusedKernel *kernel, const Coordinate *axis) {
+    fix_strides(kernel, axis, TINY_EXTENT - 1);
 }
 
 bool has_small_gaps(Stage *stage, const Reach *reach, const Coordinate *axis) {
@@ -205,7 +210,7 @@ static void find_nearest_axis(FusedKernel *kernel, Reach *reach) {
     for (size_t i = 0; i <= count; i++) {
         const Nest *nest = i < count ? kernel->nests.items[i] : &kernel->rows;
         for (size_t j = nest->axes.count; j-- > 0 && !reach->nearly_along;) {
-            fix_small_stride(kernel->stage, reach, nest->axes.items[j]);
+            fix_stride(kernel->stage, reach, nest->axes.items[j], TINY_EXTENT - 1);
             if (has_small_gaps(kernel->stage, reach, nest->axes.items[j]))
                 reach->nearly_along = nest->axes.items[j];
         }

@@ -134,9 +134,7 @@ static int32_t widest_strip(const FusedKernel *kernel) {
 
 static void arrange_sweeps(FusedKernel *kernel) {
     Coordinate *across = best_axis(kernel, &kernel->rows), *along = swept_axis(kernel);
-    if (across && along && kernel->nests.count == 1 &&
-        (tile_tiny_sweeps(kernel, across, along) || tile_tiny_rows(kernel, across, along)))
-        return;
+    if (tile_interleaved_sweeps(kernel, across, along)) return;
     if (lanes_go_across(kernel, across, along)) {
         tile_along(kernel, &kernel->rows, across, widest_strip(kernel));
         return;

@@ -23,7 +23,7 @@ static int32_t interleaving(FusedKernel *kernel, Coordinate *tiny, const Coordin
     return has_small_gaps(stage, load, other) ? fix_tiny_extent(stage, tiny) : 0;
 }
 
-bool tile_tiny_sweeps(FusedKernel *kernel, Coordinate *across, Coordinate *along) {
+static bool tile_tiny_sweeps(FusedKernel *kernel, Coordinate *across, Coordinate *along) {
     int32_t lanes = kernel->part ? 0 : interleaving(kernel, along, across);
     if (!lanes) return false;
     Nest *nest = kernel->nests.items[0];
@@ -32,16 +32,45 @@ bool tile_tiny_sweeps(FusedKernel *kernel, Coordinate *across, Coordinate *along
     stream_only_aligned_rows(kernel);
     nest->is_unrolled = true;
     kernel->holds_rows = !nest->axes.count;
-    kernel->is_interleaved = true;
     return true;
 }
 
-bool tile_tiny_rows(FusedKernel *kernel, Coordinate *across, Coordinate *along) {
+static bool tile_tiny_rows(FusedKernel *kernel, Coordinate *across, Coordinate *along) {
     int32_t lanes = interleaving(kernel, across, along);
     if (!lanes) return false;
     add_tiled(&kernel->rows, across, lanes, 1);
     add_tiled(kernel->nests.items[0], along, CPU_SHORT_LANES, 1);
     kernel->streams = false;
-    kernel->is_interleaved = true;
     return true;
+}
+
+/* The last of the rows' axes that is not tiny; or NULL. */
+static Coordinate *axis_of_many(const FusedKernel *kernel) {
+    for (size_t i = kernel->rows.axes.count; i-- > 0;)
+        if (!is_tiny(kernel, kernel->rows.axes.items[i])) return kernel->rows.axes.items[i];
+    return NULL;
+}
+
+/* Both axes are tiny, as a rotation's are, so a tile takes several such matrices. */
+static bool tile_tiny_matrices(FusedKernel *kernel, Coordinate *across, const Coordinate *along) {
+    if (kernel->part || kernel->nests.items[0]->axes.count > 1 || !is_tiny(kernel, along) ||
+        !is_tiny(kernel, across))
+        return false;
+    Coordinate *many = axis_of_many(kernel);
+    int32_t lanes = many ? fix_tiny_extent(kernel->stage, across) : 0;
+    if (!lanes) return false;
+    fix_strides(kernel, many, (int64_t)(TINY_EXTENT - 1) * (TINY_EXTENT - 1));
+    fix_small_strides(kernel, across);
+    add_tiled(&kernel->rows, many, CPU_SHORT_LANES, 1);
+    add_tiled(&kernel->rows, across, lanes, 1);
+    kernel->streams = false;
+    return true;
+}
+
+bool tile_interleaved_sweeps(FusedKernel *kernel, Coordinate *across, Coordinate *along) {
+    kernel->is_interleaved =
+        across && along && kernel->nests.count == 1 &&
+        (tile_tiny_sweeps(kernel, across, along) || tile_tiny_rows(kernel, across, along) ||
+         tile_tiny_matrices(kernel, across, along));
+    return kernel->is_interleaved;
 }

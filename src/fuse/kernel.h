@@ -226,6 +226,8 @@ bool lanes_go_across(const FusedKernel *kernel, const Coordinate *across, const 
 bool is_tiny(const FusedKernel *kernel, const Coordinate *axis);
 /* The first that is contiguous along it; or NULL. */
 const Reach *load_along(const FusedKernel *kernel, const Coordinate *axis);
+/* Makes constants of the strides along the axis that are from 2 to `most`; or that are tiny. */
+void fix_strides(FusedKernel *kernel, const Coordinate *axis, int64_t most);
 void fix_small_strides(FusedKernel *kernel, const Coordinate *axis);
 /* Whether its stride along the axis is a constant that fix_small_strides could have made. */
 bool has_small_gaps(Stage *stage, const Reach *reach, const Coordinate *axis);
@@ -295,10 +297,8 @@ void choose_handovers(FusedKernel *kernel);
 
 /* Specialises on the extent, and gives it; or 0. */
 int32_t fix_tiny_extent(Stage *stage, Coordinate *tiny);
-/* For sweeps of one nest, and an axis each of the rows and of that. Each gives whether the one that
- * it names is tiny, and interleaved with the other. */
-bool tile_tiny_sweeps(FusedKernel *kernel, Coordinate *across, Coordinate *along);
-bool tile_tiny_rows(FusedKernel *kernel, Coordinate *across, Coordinate *along);
+/* Takes the best axes of the rows and of the sweeps, or NULLs. Gives whether it suits them. */
+bool tile_interleaved_sweeps(FusedKernel *kernel, Coordinate *across, Coordinate *along);
 
 /* ---- pointwise.c ---- */
 

@@ -296,6 +296,7 @@ static void look_down_short_rows(FusedKernel *kernel) {
 }
 
 static void look_along_interleaved(FusedKernel *kernel, const Nest *nest) {
+    if (!nest->tiled_count) return;
     Coordinate *row = kernel->rows.tiled[0], *swept = nest->tiled[0];
     look_along_sweep(kernel, kernel->sweeps.items[0],
                      (Lookahead){nest->is_unrolled ? row : swept, SHORT_ROW_DISTANCE},

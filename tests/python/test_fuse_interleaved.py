@@ -73,3 +73,20 @@ def test_only_real_elements_fault(axis):
     x[20, 2] = 0
     with pytest.raises(mt.KernelFault):
         function(x)
+
+
+@pytest.mark.parametrize("target", ["cpu", "sim:cpu"])
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "x.sum(axis=1), (x * y[:, :1]).sum(axis=2)",
+        "x - x.mean(axis=1, keepdims=True), x.argmax(axis=1)",
+        "(x[:, :1, :] * y[0]).sum(axis=2)",
+        "(x[:, :, None, :] * y[:, None]).sum(axis=3)",
+    ],
+)
+def test_many_tiny_matrices(expression, target):
+    for shape in [(37, 3, 3), (16, 4, 2), (7, 2, 5)]:
+        x, y = np.random.default_rng(0).normal(size=(2, *shape)).astype(np.float32)
+        found = fused(expression, "x, y").compile(x, y, target=target)(x, y)
+        assert_agrees(found, reference(expression, x=x, y=y), context=str(shape))
