@@ -13,12 +13,16 @@ int32_t fix_tiny_extent(Stage *stage, Coordinate *tiny) {
     return (int32_t)sym_small_value(guess);
 }
 
+static bool is_given_tiny(const FusedKernel *kernel, const Coordinate *axis) {
+    return !arguments_invent(kernel->stage, axis->extent) && is_tiny(kernel, axis);
+}
+
 /* The extent of the tiny axis, if a load runs along it and steps by few elements along the other;
  * else 0. */
 static int32_t interleaving(FusedKernel *kernel, Coordinate *tiny, const Coordinate *other) {
     Stage *stage = kernel->stage;
     const Reach *load = load_along(kernel, tiny);
-    if (!load || !is_tiny(kernel, tiny) || is_tiny(kernel, other)) return 0;
+    if (!load || !is_given_tiny(kernel, tiny) || is_tiny(kernel, other)) return 0;
     fix_small_strides(kernel, other);
     return has_small_gaps(stage, load, other) ? fix_tiny_extent(stage, tiny) : 0;
 }
@@ -54,7 +58,7 @@ static Coordinate *axis_of_many(const FusedKernel *kernel) {
 /* Both axes are tiny, as a rotation's are, so a tile takes several such matrices. */
 static bool tile_tiny_matrices(FusedKernel *kernel, Coordinate *across, const Coordinate *along) {
     if (kernel->part || kernel->nests.items[0]->axes.count > 1 || !is_tiny(kernel, along) ||
-        !is_tiny(kernel, across))
+        !is_given_tiny(kernel, across))
         return false;
     Coordinate *many = axis_of_many(kernel);
     int32_t lanes = many ? fix_tiny_extent(kernel->stage, across) : 0;

@@ -15,8 +15,9 @@ static int32_t covering_lanes(Stage *stage, Sym extent) {
 
 int32_t unrolled_length(Stage *stage, Sym extent, int64_t registers, Sym is_repaid) {
     Context *context = stage->context;
-    /* A typical size promises that other sizes run the same code. */
-    if (!sym_same(extent, arguments_typical(stage, extent))) return 0;
+    /* A typical size promises that other sizes run the same code, as an export's ? does. */
+    if (!sym_same(extent, arguments_typical(stage, extent)) || arguments_invent(stage, extent))
+        return 0;
     Sym longest = sym_small(registers * stage->target->vector_bits / 32);
     Sym suits = sym_and(context, is_repaid, sym_less_equal(context, extent, longest));
     return sym_is(arguments_prefer(stage, suits), 1) ? covering_lanes(stage, extent) : 0;

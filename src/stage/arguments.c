@@ -105,6 +105,8 @@ static void note_tensor(Stage *stage, const DLTensor *view) {
         Wide stride =
             !view->strides || view->strides[i] == MUNTIN_UNKNOWN ? compact : view->strides[i];
         note_given(stage, extents[i], extent);
+        if (view->shape[i] == MUNTIN_UNKNOWN)
+            map_set(stage->context, &stage->invented, extents[i]->id, stage);
         note_given(stage, extents[view->ndim + i], stride);
         if (compact <= INT64_MAX) compact *= extent;
     }

@@ -63,6 +63,8 @@ const Value *argument_pin(Stage *stage, Number number);
 void argument_note_float(Stage *stage, Number number);
 /* What it comes to in the call at hand; SYM_NONE if it depends on more than the arguments. */
 Sym arguments_guess(Stage *stage, Sym sym);
+/* Whether that guess rests on an extent that a stand-in left open, which no call need ever have. */
+bool arguments_invent(Stage *stage, Sym sym);
 /* Specialises the program on the condition, and gives the constant; or, where arguments_guess
  * cannot tell, the condition. */
 Sym arguments_settle(Stage *stage, Sym condition);

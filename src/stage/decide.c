@@ -6,7 +6,7 @@
 
 typedef struct Guess {
     Stage *stage;
-    bool is_known;
+    bool is_known, is_invented;
 } Guess;
 
 static Sym guess_leaf(void *user, Sym leaf) {
@@ -15,6 +15,7 @@ static Sym guess_leaf(void *user, Sym leaf) {
     const Sym *value =
         is_variable ? map_get(&guess->stage->given, sym_variable_of(leaf)->id) : NULL;
     guess->is_known &= value != NULL;
+    guess->is_invented |= value && map_get(&guess->stage->invented, sym_variable_of(leaf)->id);
     return value ? *value : leaf;
 }
 
@@ -22,6 +23,12 @@ Sym arguments_guess(Stage *stage, Sym sym) {
     Guess guess = {stage, true};
     Sym value = sym_substitute(stage->context, sym, guess_leaf, &guess);
     return guess.is_known && sym_is_constant(value) ? value : SYM_NONE;
+}
+
+bool arguments_invent(Stage *stage, Sym sym) {
+    Guess guess = {stage};
+    sym_substitute(stage->context, sym, guess_leaf, &guess);
+    return guess.is_invented;
 }
 
 Sym arguments_settle(Stage *stage, Sym condition) {

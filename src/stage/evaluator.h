@@ -55,6 +55,7 @@ struct Stage {
     size_t steps, code;
     muntin_error *discarded; /* where a trial's errors go */
     Map given;         /* an integer parameter's id to its value in the call at hand, as a Sym */
+    Map invented;      /* the ids of those whose value a stand-in left open */
     Map typical;       /* a variable that a dim is bound to, to its Dim, if that has such a size */
     Map decided;       /* the conditions in `decisions` */
     IrBlock decisions; /* runs before all else; see arguments_decide */

@@ -110,7 +110,7 @@ def test_a_long_sum_stays_accurate_in_the_broadest_code(tmp_path):
 
 def test_usual_sizes_get_the_bits_of_a_call_whatever_came_before(tmp_path):
     function = exported(tmp_path, ops.rms_norm, MATRIX, VECTOR)
-    for shape in [(9, 3000), (200_000, 30), (50, 100)]:
+    for shape in [(9, 3000), (200_000, 30), (50, 100), (300, 100)]:
         x, weight = inputs(*shape)["x"], np.ones(shape[1], np.float32)
         function(np.asfortranarray(x), weight)
         expected = ops.rms_norm.compile(x, weight, target=best_cpu())(x, weight)
