@@ -30,12 +30,11 @@ bool tile_batch(FusedKernel *kernel, Coordinate *along) {
                are_many_rows(context, innermost(&kernel->rows)->extent));
     bool mostly_waits = reduction_count(kernel) > 1 && last_sweep(kernel)->stores.count &&
                         cost_of_turns(kernel) < HEAVY_COST;
-    int32_t length =
-        unrolled_length(kernel->stage, along->extent,
-                        mostly_waits ? LONGEST_LIGHT_ROW : CPU_UNROLLED_ROW, is_repaid);
+    int32_t length = unrolled_length(
+        kernel, along->extent, mostly_waits ? LONGEST_LIGHT_ROW : CPU_UNROLLED_ROW, is_repaid);
     if (!length) return false;
     bool goes_in_pairs =
-        length > CPU_PAIR_LANES && fills_pairs(length) && splits_bf16(kernel, along);
+        length > CPU_PAIR_LANES && suits_pairs(length) && splits_bf16(kernel, along);
     tile_unrolled(kernel, kernel->nests.items[0], along, length,
                   goes_in_pairs ? CPU_PAIR_LANES : CPU_SHORT_LANES);
     stream_only_aligned_rows(kernel);

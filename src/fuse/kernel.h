@@ -39,8 +39,10 @@ typedef struct Nest {
     int32_t tiled_count, lanes[2], threads[2];
     int32_t packets[2]; /* on a GPU: how many of a thread's lanes are adjacent */
     Sym shuffle;        /* of a lone tiled axis: each lane's element less its number; or SYM_NONE */
-    int32_t runs[2];    /* of the rows' tiled axes: how many elements a block takes, or 0 for all */
-    bool is_unrolled;   /* its lone tiled axis is one run, of tiles that no loop takes */
+    /* Of the rows' tiled axes: how many elements a block takes, or 0 for all. Of an unrolled axis,
+     * a sweep's too: how many its tiles cover. */
+    int32_t runs[2];
+    bool is_unrolled; /* no loop takes the tiles of its lone tiled axis */
 } Nest;
 
 /* Elements of a tensor, in terms of coordinates. */
@@ -277,11 +279,11 @@ bool runs_down_strips(const FusedKernel *kernel);
 
 /* ---- unrolled.c ---- */
 
-/* The extent rounded up to 16, which the program is then specialised on; or 0 if the row is longer
- * than so many registers of f32, or the condition false. */
-int32_t unrolled_length(Stage *stage, Sym extent, int64_t registers, Sym is_repaid);
+/* The extent rounded up to 16, which the program is then specialised on; or 0 if the row is heavy,
+ * or longer than so many registers of f32, or if the condition is false. */
+int32_t unrolled_length(const FusedKernel *kernel, Sym extent, int64_t registers, Sym is_repaid);
 /* Pairs of registers move bf16 faster, unless the last one is half empty and there are few. */
-bool fills_pairs(int32_t length);
+bool suits_pairs(int32_t length);
 void tile_unrolled(FusedKernel *kernel, Nest *nest, Coordinate *along, int32_t length,
                    int32_t lanes);
 
@@ -330,7 +332,7 @@ void stream_only_whole_lines(FusedKernel *kernel, const Reach *store, const Nest
                              const Coordinate *along);
 /* The same for the result's rows. */
 void stream_only_aligned_rows(FusedKernel *kernel);
-/* Whether it streams only if its last sweep, along this axis, takes one row at a time. */
+/* Whether its result streams only if each row, along this axis, is taken alone and skewed. */
 bool would_skew(FusedKernel *kernel, const Coordinate *along);
 bool has_more_bytes(Stage *stage, const Tensor *tensor, int64_t bytes);
 /* Of the tensor, in a cache line. */

@@ -7,7 +7,6 @@
 enum {
     CPU_TINY_LANES = 4,
     CPU_FITTED_ROW = 5 * CPU_LANES, /* in a longer one, the last tile matters little */
-    CPU_UNROLLED_COST = 256,        /* in instructions, of a row that has no loop */
     CPU_BANDED_ROW = 256,
     CPU_SHARED_ROW = 1 << 16,
     /* What a block takes: along one axis, along each of two, or as a band across two. */
@@ -152,10 +151,10 @@ static int32_t lanes_of_short_row(const FusedKernel *kernel, Sym extent, int32_t
     Stage *stage = kernel->stage;
     if (length % CPU_LANES == 0 && !is_typically_less(stage, extent, length)) return CPU_LANES;
     bool rounds = kernel->stores.items[0].reach.tensor->dtype == MUNTIN_BF16;
-    return rounds && fills_pairs(length) ? CPU_PAIR_LANES : CPU_SHORT_LANES;
+    return rounds && suits_pairs(length) ? CPU_PAIR_LANES : CPU_SHORT_LANES;
 }
 
-/* Each is a block, with no loop. A heavy one hides its loop, and would be slow to compile. */
+/* A block takes a run of them, with no loop along any. */
 static bool tile_short_rows(FusedKernel *kernel, Coordinate *along) {
     Stage *stage = kernel->stage;
     Context *context = stage->context;
@@ -164,10 +163,8 @@ static bool tile_short_rows(FusedKernel *kernel, Coordinate *along) {
     for (size_t i = 0; i < rows->axes.count; i++)
         if (rows->axes.items[i] != along)
             count = sym_multiply(context, count, rows->axes.items[i]->extent);
-    int64_t registers = CPU_UNROLLED_COST / cost_of_turns(kernel);
-    int32_t length = unrolled_length(stage, along->extent,
-                                     registers < CPU_UNROLLED_ROW ? registers : CPU_UNROLLED_ROW,
-                                     are_many_rows(context, count));
+    int32_t length =
+        unrolled_length(kernel, along->extent, CPU_UNROLLED_ROW, are_many_rows(context, count));
     if (!length) return false;
     tile_unrolled(kernel, rows, along, length, lanes_of_short_row(kernel, along->extent, length));
     fix_small_strides(kernel, along);

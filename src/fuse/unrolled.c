@@ -3,6 +3,9 @@
 #include "fuse/kernel.h"
 #include "stage/contract.h"
 
+/* In instructions, of a whole row. A heavier one hides its loop, and would be slow to compile. */
+enum { MOST_COST = 320 };
+
 static int32_t covering_lanes(Stage *stage, Sym extent) {
     Context *context = stage->context;
     Sym guess = arguments_guess(stage, extent);
@@ -13,8 +16,11 @@ static int32_t covering_lanes(Stage *stage, Sym extent) {
     return sym_is(arguments_decide(stage, is_alike), 1) ? whole + CPU_SHORT_LANES : 0;
 }
 
-int32_t unrolled_length(Stage *stage, Sym extent, int64_t registers, Sym is_repaid) {
+int32_t unrolled_length(const FusedKernel *kernel, Sym extent, int64_t registers, Sym is_repaid) {
+    Stage *stage = kernel->stage;
     Context *context = stage->context;
+    int64_t affordable = MOST_COST / (cost_of_turns(kernel) + 1);
+    if (affordable < registers) registers = affordable;
     /* A typical size promises that other sizes run the same code, as an export's ? does. */
     if (!sym_same(extent, arguments_typical(stage, extent)) || arguments_invent(stage, extent))
         return 0;
@@ -23,7 +29,7 @@ int32_t unrolled_length(Stage *stage, Sym extent, int64_t registers, Sym is_repa
     return sym_is(arguments_prefer(stage, suits), 1) ? covering_lanes(stage, extent) : 0;
 }
 
-bool fills_pairs(int32_t length) {
+bool suits_pairs(int32_t length) {
     return length % CPU_PAIR_LANES == 0 || length > 4 * CPU_PAIR_LANES;
 }
 

@@ -347,8 +347,10 @@ IrValue *build_resize(Builder *builder, IrValue *value, int bits, bool is_signed
 
 IrValue *build_convert(Builder *builder, IrValue *value, IrScalar to) {
     if (value->type.scalar == to) return value;
-    if (value->kind == IR_CONSTANT)
-        return build_float(builder, to, dtype_round(ir_float_dtype(to), value->real));
+    if (value->kind == IR_CONSTANT) {
+        double rounded = dtype_round(ir_float_dtype(to), value->real);
+        return build_splat(builder, build_float(builder, to, rounded), value->type.lanes);
+    }
     return build_elementwise(builder, (Recipe){IR_CONVERT, {to}, {value}, ir_float_dtype(to)});
 }
 

@@ -133,3 +133,30 @@ def test_a_short_row_faults_only_in_its_own_elements():
     y[18] = 0
     with pytest.raises(mt.KernelFault):
         function(x, y)
+
+
+@pytest.mark.parametrize("result", ["t.sum(axis=1)", "t"])
+def test_a_heavy_row_keeps_its_loop(result):
+    source = (
+        "def f(x):\n    t = x\n" + "    t = mt.sin(t) / 2 + x[0]\n" * 50 + f"    return {result}\n"
+    )
+    x, names = inputs(300, 250)["x"], {"mt": np}
+    exec(source, names)
+    assert_agrees(mt.module(f"@mt.fuse\n{source}").f(x), names["f"](x.astype(float)))
+
+
+@pytest.mark.parametrize(
+    ("expression", "shape"),
+    [
+        ("mt.pad(x, 1)", (1, 100)),
+        ("mt.pad(x, ((0, 0), (32, 0)))", (300, 160)),
+        ("mt.pad(x, ((0, 0), (16, 1)))", (300, 64)),
+        ("mt.where(mt.arange(x.shape[1]) < 48, x, 1.5)", (300, 64)),
+    ],
+)
+def test_a_constant_register_is_rounded_beside_subnormals(expression, shape):
+    x = inputs(*shape)["x"]
+    x[:, ::8] = 3e-39
+    found = fused(f"{expression}.to(mt.bf16)", "x")(x)
+    expected = reference(expression, x=x).astype(np.float32).astype(ml_dtypes.bfloat16)
+    np.testing.assert_array_equal(found.view(np.uint16), expected.view(np.uint16))
