@@ -1,5 +1,5 @@
-"""A CPU's tiles for reductions along, or beside, an axis of a few elements. The reference is NumPy in
-float64."""
+"""A CPU's tiles for reductions along, or beside, an axis of a few elements. The reference is NumPy
+in float64."""
 
 import ml_dtypes
 import muntin as mt
