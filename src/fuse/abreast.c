@@ -5,7 +5,8 @@
 #include "stage/contract.h"
 
 enum {
-    LONGEST_READ_ROW = 4096, /* of a kernel that only reduces */
+    /* Of a kernel that only reduces. A longer one gains too little to repay the slower compile. */
+    LONGEST_READ_ROW = 3072,
     LONGEST_PAIRED_ROW = 16384,
 };
 

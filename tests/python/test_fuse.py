@@ -299,7 +299,7 @@ def test_a_large_layer_norm_in_bf16_goes_abreast(shape):
 
 
 @pytest.mark.cpu_only
-@pytest.mark.parametrize("shape", [(257, 1537), (259, 4096)])
+@pytest.mark.parametrize("shape", [(257, 1537), (259, 3072)])
 def test_many_rows_that_are_only_reduced_go_abreast(shape):
     arrays = inputs(*shape)
     assert_agrees(fused(ROW_WISE[2])(**arrays), reference(ROW_WISE[2], **arrays))
