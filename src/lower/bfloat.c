@@ -6,7 +6,7 @@ enum { REGISTER_FLOATS = 16, PAIR_LANES = 2 * REGISTER_FLOATS };
 
 static IrValues rounding_arm(Lowering *lowering, void *data, bool all_normal) {
     Builder *builder = lowering->builder;
-    IrValue *const *pieces = data;
+    IrValue *const *pieces = (IrValue *const *)data;
     IrValue *pair = all_normal
                         ? build_pure(builder, (Recipe){IR_NORMAL_TO_BF16,
                                                        {IR_BF16, PAIR_LANES},
