@@ -147,9 +147,11 @@ static bool shares_long_row(const FusedKernel *kernel) {
     return false;
 }
 
-static int32_t lanes_of_short_row(const FusedKernel *kernel, Sym extent, int32_t length) {
-    Stage *stage = kernel->stage;
-    if (length % CPU_LANES == 0 && !is_typically_less(stage, extent, length)) return CPU_LANES;
+static int32_t lanes_of_short_row(const FusedKernel *kernel, const Coordinate *along,
+                                  int32_t length) {
+    if (goes_line_by_line(kernel, along)) return CPU_SHORT_LANES;
+    if (length % CPU_LANES == 0 && !is_typically_less(kernel->stage, along->extent, length))
+        return CPU_LANES;
     bool rounds = kernel->stores.items[0].reach.tensor->dtype == MUNTIN_BF16;
     return rounds && suits_pairs(length) ? CPU_PAIR_LANES : CPU_SHORT_LANES;
 }
@@ -166,7 +168,7 @@ static bool tile_short_rows(FusedKernel *kernel, Coordinate *along) {
     int32_t length =
         unrolled_length(kernel, along->extent, CPU_UNROLLED_ROW, are_many_rows(context, count));
     if (!length) return false;
-    tile_unrolled(kernel, rows, along, length, lanes_of_short_row(kernel, along->extent, length));
+    tile_unrolled(kernel, rows, along, length, lanes_of_short_row(kernel, along, length));
     fix_small_strides(kernel, along);
     return true;
 }
