@@ -25,10 +25,6 @@ class Tiled:
     def width(self) -> int:
         return self.lanes * self.threads
 
-    @property
-    def run_count(self) -> int:
-        return mt.ceil_div(self.extent, self.run) if self.run and not self.is_unrolled else 1
-
     def steps(self, start: int) -> Any:
         """From the start of a run to each of its tiles."""
         if self.is_unrolled or self.run == self.width:
@@ -190,11 +186,12 @@ def is_in_runs_of_rows(plan: Plan) -> bool:
 def grid_of(plan: Plan) -> Any:
     """The tiled axes come first, the last of them as x. An axis of the grid costs no division."""
     rows = plan.rows
-    runs = [axis.run_count for axis in reversed(rows.tiled)] or [1]
-    if len(runs) == 2:
-        return (*runs, rows.count)
     if is_in_runs_of_rows(plan):
         return (mt.ceil_div(rows.last, ROWS_IN_RUN), rows.outer)
+    runs = [mt.ceil_div(axis.extent, axis.run) if axis.run else 1 for axis in reversed(rows.tiled)]
+    runs = runs or [1]
+    if len(runs) == 2:
+        return (*runs, rows.count)
     if plan.goes_down:
         return (rows.last, *runs, rows.outer)
     return (*runs, rows.last, rows.outer) if is_one(plan.parts) else (*runs, rows.count, plan.parts)

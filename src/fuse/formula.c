@@ -465,11 +465,11 @@ Array *array_row_axes(Stage *stage, Array *array, uint32_t *axes) {
     return probe.found;
 }
 
-static void add_output(FusedKernel *kernel, const Output *output, const Nest *rows) {
+static void add_output(FusedKernel *kernel, const Output *output, const Nest *rows,
+                       bool is_partial) {
     Stage *stage = kernel->stage;
     Extents all = extents_of(stage, output->array), inner = chosen_extents(all, ~output->row_axes);
     Sym *point = NEW_ARRAY(stage->context, Sym, (size_t)all.rank + 1);
-    bool is_partial = kernel->part && !kernel->sweeps.count && !kernel->stores.count;
     if (is_partial) *point++ = kernel->part->variable;
     Nest *nest = inner.rank ? inner_nest(kernel, inner) : NULL;
     spread_nest(rows, all, output->row_axes, point);
@@ -498,7 +498,7 @@ static FusedKernel *fold(const FusedKernel *flat, const Output *outputs, size_t 
     Sym *point = context_copy(context, kernel->rows.variables, (size_t)extents.rank, sizeof(Sym));
     for (size_t part = 0; part < seam.parts; part++) {
         for (size_t i = 0; i < count; i++)
-            add_output(kernel, &outputs[i], &(Nest){.variables = point});
+            add_output(kernel, &outputs[i], &(Nest){.variables = point}, false);
         point[seam.axis] = sym_add(context, point[seam.axis], seam.extent);
     }
     return kernel;
@@ -525,7 +525,8 @@ FusedKernel *kernel_build(Stage *stage, const Output *outputs, size_t count, Sym
     if (!sym_same(parts, SYM_NONE))
         kernel->part = coordinate_new(stage, parts, (Range){0, INT64_MAX});
     nest_begin(stage, &kernel->rows, row_extents(stage, outputs), false);
-    for (size_t i = 0; i < count; i++) add_output(kernel, &outputs[i], &kernel->rows);
+    for (size_t i = 0; i < count; i++)
+        add_output(kernel, &outputs[i], &kernel->rows, kernel->part && i == 0);
     merge_storing_sweeps(kernel);
     return kernel->seam.parts && !kernel->sweeps.count ? fold(kernel, outputs, count) : kernel;
 }

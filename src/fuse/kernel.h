@@ -146,7 +146,7 @@ typedef struct FusedKernel {
     LIST(Reach) reaches;
     Map formulas_of; /* by array */
     bool is_stale;   /* some of its formulas compute what has since been given a tensor */
-    /* Its only output is a reduction, of which each of `part`'s values does a share; or NULL. */
+    /* Its first output is a reduction, of which each of `part`'s values does a share; or NULL. */
     Coordinate *part;
     Seam seam;
     /* While it only looks for the first reduction: the axes that are that one's rows. */
@@ -189,7 +189,7 @@ static inline bool is_narrow(const Reach *reach) {
  * be rows; NULL if there is none. */
 Array *array_row_axes(Stage *stage, Array *array, uint32_t *axes);
 Extents row_extents(Stage *stage, const Output *output);
-/* The outputs have the same row extents. Unless `parts` is SYM_NONE, the one output is a reduction,
+/* The outputs have the same row extents. Unless `parts` is SYM_NONE, the first is a reduction,
  * and its tensor has a first axis of that extent. */
 FusedKernel *kernel_build(Stage *stage, const Output *outputs, size_t count, Sym parts);
 /* NULL for any other Sym. */

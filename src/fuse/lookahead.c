@@ -237,14 +237,13 @@ static void look_across_tiles(FusedKernel *kernel) {
     const Nest *rows = &kernel->rows;
     Lookahead *lookahead = &kernel->lookahead;
     if (kernel->follows_result)
-        *lookahead = (Lookahead){rows->tiled[0], PATCH_DISTANCE};
+        *lookahead = (Lookahead){rows->tiled[0], PATCH_DISTANCE, .ends_of = rows->tiled[1]};
     else if (rows->runs[0] == rows->lanes[0])
         *lookahead = (Lookahead){rows->tiled[0], rows->lanes[0]};
     else if (rows->runs[0] > rows->runs[1])
         *lookahead = (Lookahead){rows->tiled[0], TILES_AHEAD * rows->lanes[0]};
     else
         *lookahead = (Lookahead){rows->tiled[1], PATCH_DISTANCE};
-    if (kernel->follows_result) lookahead->ends_of = rows->tiled[1];
     for (size_t i = 0; i < COUNT_OF(rows->tiled); i++) {
         add_loads(kernel, lookahead, NULL, rows->tiled[i]);
         if (!kernel->streams)

@@ -50,11 +50,6 @@ static Array *stored_as(Stage *stage, const Array *array, const Tensor *tensor) 
     return stored;
 }
 
-static bool have_same_rows(Stage *stage, const Output *a, const Output *b) {
-    Extents own = row_extents(stage, a), theirs = row_extents(stage, b);
-    return extents_same(&own, &theirs);
-}
-
 /* The outputs that no kernel has written yet. */
 typedef struct Unwritten {
     Output *at;
@@ -147,6 +142,11 @@ static bool take_apart(FusedKernel *kernel, Unwritten *unwritten) {
 
 static bool is_shape_of(Stage *stage, const Array *array, const Array *other) {
     Extents own = extents_of(stage, array), theirs = extents_of(stage, other);
+    return extents_same(&own, &theirs);
+}
+
+static bool have_same_rows(Stage *stage, const Output *a, const Output *b) {
+    Extents own = row_extents(stage, a), theirs = row_extents(stage, b);
     return extents_same(&own, &theirs);
 }
 

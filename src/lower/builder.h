@@ -100,8 +100,8 @@ IrValue *build_not(Builder *builder, IrValue *condition);
 IrValue *build_not_zero(Builder *builder, IrValue *value);
 IrValue *build_select(Builder *builder, IrValue *condition, IrValue *a, IrValue *b);
 IrValue *build_resize(Builder *builder, IrValue *value, int bits, bool is_signed);
-IrValue *build_convert(Builder *builder, IrValue *value,
-                       IrScalar to); /* between floats; keeps the lanes */
+/* Between floats. A constant keeps its lanes. */
+IrValue *build_convert(Builder *builder, IrValue *value, IrScalar to);
 IrValue *build_splat(Builder *builder, IrValue *value, uint32_t lanes);
 IrValue *build_extract(Builder *builder, IrValue *value, IrValue *lane);
 IrValue *build_address(Builder *builder, IrValue *pointer, IrValue *offset, Dtype dtype);
