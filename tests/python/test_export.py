@@ -11,8 +11,8 @@ import muntin as mt
 import numpy as np
 import pytest
 from export_support import BUILD, FROZEN, ROOT, STRICT, Linked, best_cpu, exported, run
+from fuse_support import EXPRESSIONS, assert_agrees, fused, inputs, reference
 from muntin import ops
-from test_fuse import EXPRESSIONS, assert_agrees, fused, inputs, reference
 
 MATRIX, VECTOR = mt.spec("f32[?,?]"), mt.spec("f32[?]")
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it has code for x86-64")

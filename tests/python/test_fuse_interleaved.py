@@ -1,13 +1,20 @@
-"""A CPU's tiles for reductions along, or beside, an axis of a few elements. The reference is NumPy
-in float64."""
+"""A CPU's tiles for reductions along, or beside, an axis of a few elements."""
 
 import ml_dtypes
 import muntin as mt
 import numpy as np
 import pytest
-from test_fuse import assert_agrees, fused, inputs, reference
+from fuse_support import (
+    assert_agrees,
+    assert_agrees_at,
+    assert_agrees_simulated,
+    fused,
+    inputs,
+    reference,
+)
 
 pytestmark = [pytest.mark.portable, pytest.mark.cpu_only]
+
 
 EXPRESSIONS = (
     "x.sum(axis=1), y.max(axis=1)",
@@ -24,17 +31,12 @@ EXPRESSIONS = (
 
 @pytest.mark.parametrize("expression", EXPRESSIONS)
 def test_each_tiny_extent(expression):
-    function = fused(expression)
-    for shape in [(16, 2), (77, 3), (12, 4), (131, 5), (600_001, 3)]:
-        arrays = inputs(*shape)
-        assert_agrees(function(**arrays), reference(expression, **arrays), context=str(shape))
+    assert_agrees_at([(16, 2), (77, 3), (12, 4), (131, 5), (600_001, 3)], expression)
 
 
 @pytest.mark.parametrize("expression", EXPRESSIONS)
 def test_the_simulator_finds_no_stray_access(expression):
-    arrays = inputs(37, 3)
-    function = fused(expression).compile(*arrays.values(), target="sim:cpu")
-    assert_agrees(function(*arrays.values()), reference(expression, **arrays))
+    assert_agrees_simulated((37, 3), expression)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, ml_dtypes.bfloat16, np.float32, np.float64])

@@ -4,7 +4,7 @@ in float64."""
 import re
 
 import pytest
-from test_fuse import assert_agrees, fused, inputs, reference
+from fuse_support import assert_agrees, assert_agrees_at, fused, inputs, reference
 
 pytestmark = pytest.mark.portable
 
@@ -31,10 +31,7 @@ def with_sum(results):
 )
 def test_outputs_beside_a_reduction_in_parts(results):
     expression = with_sum(results)
-    function = fused(expression)
-    for shape in [(3, 270_001), (1, 300_000)]:
-        arrays = inputs(*shape)
-        assert_agrees(function(**arrays), reference(expression, **arrays), context=str(shape))
+    assert_agrees_at([(3, 270_001), (1, 300_000)], expression)
 
 
 @pytest.mark.parametrize("view", ["[::-1]", "[:, ::-1]"])

@@ -4,7 +4,7 @@ import ml_dtypes
 import muntin as mt
 import numpy as np
 import pytest
-from test_fuse import assert_agrees, fused, inputs, reference
+from fuse_support import assert_agrees, fused, inputs, reference
 
 pytestmark = pytest.mark.filterwarnings("ignore::muntin.PerformanceWarning")
 
